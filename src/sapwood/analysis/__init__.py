@@ -1,0 +1,1 @@
+"""Numbers about models: errors, comparisons and explanations."""

@@ -1,0 +1,1 @@
+"""Split search, the growers, pruning and the boosting loop."""

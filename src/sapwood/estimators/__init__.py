@@ -1,0 +1,1 @@
+"""The six public classes: parameters, validation and short recipes."""

@@ -1,0 +1,1 @@
+"""The flat trees that every family shares, their predictor and their file."""
