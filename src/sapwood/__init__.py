@@ -12,10 +12,12 @@ _HOMES = {
     "InputError": "errors",
 }
 
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "datasets"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module("sapwood.datasets")
     if name not in _HOMES:
         raise AttributeError(f"module 'sapwood' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"sapwood.{_HOMES[name]}"), name)
