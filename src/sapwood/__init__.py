@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "read_table": "data.files",
 }
 
 __all__ = [*_HOMES, "datasets"]

@@ -29,6 +29,6 @@ def load(name: str) -> pd.DataFrame:
     - ``portfolio``: 100 returns of two assets, ``X`` and ``Y``.
     - ``borrowers``: whether each of 10 borrowers ``Defaulted``.
     """
-    import pandas as pd
+    from pyarrow import csv  # unlike pandas 2, it parses every float exactly
 
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return csv.read_csv(path(name)).to_pandas()

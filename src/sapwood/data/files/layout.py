@@ -1,0 +1,109 @@
+"""Where the table lies among the rows of a text file or a sheet: its header, and rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sapwood.data.files.source import Block, counted, is_text, shown
+from sapwood.errors import InputError
+
+HEAD_ROWS = 200
+_HEAD_COLUMNS = 500
+_FIGURE = re.compile(r"\s*[-+(]?[$€£]?[\d.,/: -]*\d(?:[eE][-+]?\d+)?[%)]?\s*")
+
+Row = Sequence[str]
+
+
+def is_blank(row: Row) -> bool:
+    return not any(cell.strip() for cell in row)
+
+
+def figures(row: Row) -> set[int]:
+    """Return the positions of the cells that look like a number or a date."""
+    return {at for at, cell in enumerate(row[:_HEAD_COLUMNS]) if len(cell) < 40 and _FIGURE.fullmatch(cell)}
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """Return the commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1 and not is_blank(row))
+    return widths.most_common(1)[0] if widths else (1, 0)
+
+
+def find_header(rows: Sequence[Row], notes: list[str]) -> int:
+    """Return the position of the header among a file's first rows."""
+    positions = [at for at, row in enumerate(rows) if not is_blank(row)]
+    if not positions:
+        raise InputError("It is empty.")
+    filled = [rows[at][:_HEAD_COLUMNS] for at in positions]
+    at = _first_full_row(filled)
+    if _looks_like_data(filled[at], filled[at + 1 :]):
+        start = shown(", ".join(filled[at][:10]))
+        raise InputError(f"The table needs a header with a name for each column, but starts with {start}.")
+    if at:
+        notes.append(f"Skipped {counted(at, 'row')} above the header, starting {shown(_first(filled[0]))}.")
+    return positions[at]
+
+
+def _first(row: Row) -> str:
+    return next((cell.strip() for cell in row if cell.strip()), "")
+
+
+def _first_full_row(rows: Sequence[Row]) -> int:
+    """A title, a note or a row of group names leaves empty some of the columns that the data use."""
+    filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
+    body = range(len(rows) // 2, len(rows))
+    uses = Counter(at for row in body for at in filled[row])
+    used = {at for at, count in uses.items() if 2 * count >= len(body)}
+    needed = used - {min(used)} if len(used) > 1 else used  # row numbers come first and have no name
+    full = next((row for row, cells in enumerate(filled) if needed <= cells), 0)
+    if not figures(rows[full]) and any(figures(rows[row]) for row in body):
+        return full
+    # That may be the first row of data, under a header that leaves some columns unnamed.
+    partial = (row for row in reversed(range(full)) if len(filled[row]) >= max(2, len(used) / 2))
+    return next((row for row in partial if not figures(rows[row])), full)
+
+
+def _looks_like_data(header: Row, body: Sequence[Row]) -> bool:
+    """Years, wavelengths and 0, 1, 2 can be names. Measurements and repeated labels cannot."""
+    numeric = figures(header)
+    if not numeric or not body or any(header[at].strip() for at in figures(body[0][: len(header)]) - numeric):
+        return False
+    words = [at for at, cell in enumerate(header) if cell.strip() and at not in numeric]
+    if any(row[at : at + 1] == header[at : at + 1] for at in words for row in body):
+        return True
+    return not words and (len(set(header)) < len(header) or any("." in cell for cell in header))
+
+
+def data_rows(block: Block, names: Sequence[str], notes: list[str]) -> Block:
+    """Drop empty rows, and repeats of the header such as joining files leaves."""
+    dropped = rows_where(block, lambda cells, at: blank_cells(cells))
+    if len(names) > 1:
+        repeats = rows_where(block, lambda cells, at: pc.equal(_trimmed(cells), names[at]))
+        note = "Skipped rows that repeat the header."
+        if len(repeats) and note not in notes and not figures(names):
+            notes.append(note)
+        if note in notes:
+            dropped = np.concatenate([dropped, repeats])
+    return block.filter(~np.isin(np.arange(len(block)), dropped)) if len(dropped) else block
+
+
+def rows_where(block: Block, test: Callable[[pa.ChunkedArray, int], pa.ChunkedArray]) -> np.ndarray:
+    """Return the rows whose every cell passes. The first column nearly always settles it."""
+    rows = np.arange(len(block))
+    for at, column in enumerate(block.columns):
+        rows = rows[test(column.take(rows) if at else column, at).to_numpy()]
+        if not len(rows):
+            break
+    return rows
+
+
+def blank_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_is_space(cells).fill_null(True) if is_text(cells.type) else cells.is_null()
+
+
+def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")

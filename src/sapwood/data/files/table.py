@@ -1,0 +1,144 @@
+"""Reading a whole table, with notes on whatever was skipped, merged or reinterpreted."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sapwood.data.files import kinds, layout, numbers
+from sapwood.data.files.conventions import Conventions
+from sapwood.data.files.names import Headers
+from sapwood.data.files.opening import open_source
+from sapwood.data.files.source import Block, Cells, FilePath, ReadOptions, Source, is_text
+from sapwood.errors import InputError
+
+# What this reader, pandas, readr and Arrow call a column that has no name.
+_NAMELESS = re.compile(r"Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__")
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+
+
+def read_table(
+    path: FilePath,
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    text: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Parquet, JSON or xlsx table as the command line does.
+
+    Args:
+        path: A file, a folder of Parquet files, or ``"-"`` for standard input.
+        sheet: A workbook's sheet, by name or by number from 1. The default is the first with a table.
+        encoding: The encoding of a text file that is not UTF-8.
+        decimal: ``"."`` or ``","``, for a file that leaves open what ``1.234`` is.
+        date_order: ``"dmy"`` or ``"mdy"``, for a file that leaves open what ``01/02/2024`` is.
+        text: Columns that hold labels, even if most of them look like numbers or dates.
+        drop: Columns to leave out unread.
+
+    Raises:
+        InputError: The file cannot be read, or is ambiguous. The message names the column, row and cause.
+    """
+    return read_with_notes(path, ReadOptions(sheet, encoding, decimal, date_order), text=text, drop=drop)[0]
+
+
+def read_with_notes(
+    path: FilePath,
+    options: ReadOptions | None = None,
+    *,
+    text: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return a table as ``read_table`` does, and short sentences on how it was read."""
+    options = options or ReadOptions()
+    with open_source(path, options) as source:
+        headers = source.headers
+        labels = {headers.names[at] for at in _positions(headers, text)}
+        dropped = _positions(headers, drop)
+        columns = _named(_load(source, [at for at in range(len(source.names)) if at not in dropped]), headers)
+        rows = len(columns[0].values)
+        readings = _each(lambda cells: kinds.guess(cells, as_text=cells.name in labels), columns, rows)
+        conventions = Conventions(options)
+        for cells, reading in zip(columns, readings, strict=True):
+            conventions.observe(cells, reading)
+            source.notes += reading.notes
+        arrays = _each(kinds.to_pandas, list(map(conventions.choose, columns, readings)), rows)
+    names = [cells.name for cells in columns]
+    return pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False), source.notes
+
+
+def _positions(headers: Headers, names: str | Iterable[str]) -> set[int]:
+    return {at for name in ([names] if isinstance(names, str) else names) for at in headers.positions(name)}
+
+
+def _each(work: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list[Any]:
+    """Arrow releases the GIL, but on short columns the threads would only queue for it."""
+    if rows < 20_000:
+        return list(map(work, columns))
+    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+        return list(pool.map(work, columns))
+
+
+def _load(source: Source, positions: list[int]) -> list[Cells]:
+    if not positions:
+        raise InputError("No columns are left.")
+    blocks = [block for block in source.blocks(positions) if len(block)]
+    if not blocks:
+        raise InputError("The table is empty: it has a header but no rows.")
+    whole = blocks[0] if len(blocks) == 1 else _joined(blocks)
+    if not source.declared and _ends_in_totals(whole):
+        whole = whole.filter(np.arange(len(whole)) < len(whole) - 1)
+        source.notes.append("Skipped the row of totals at the end.")
+    return source.cells(whole, positions)
+
+
+def _joined(blocks: list[Block]) -> Block:
+    pieces = zip(*(block.columns for block in blocks), strict=True)
+    columns = [pa.chunked_array([chunk for piece in column for chunk in piece.chunks]) for column in pieces]
+    lines = [block.lines for block in blocks if block.lines is not None]
+    return Block(columns, np.concatenate(lines) if lines else None)
+
+
+def _ends_in_totals(block: Block) -> bool:
+    """The last row is labelled as a total, and holds the sum of some column."""
+    columns = block.columns[:100]
+    labelled = (
+        column for column in columns if is_text(column.type) and _TOTAL.fullmatch(column[-1].as_py() or "")
+    )
+    if len(block) < 3 or not any(pc.sum(pc.equal(column, column[-1])).as_py() == 1 for column in labelled):
+        return False
+    for column in columns:
+        for values in numbers.parse(column.cast(pa.string()).combine_chunks()).values():
+            amounts = values.to_numpy(zero_copy_only=False).astype(float)
+            if amounts[-1] and np.isclose(np.nansum(amounts[:-1]), amounts[-1], rtol=1e-3, atol=0):
+                return True
+    return False
+
+
+def _named(columns: list[Cells], headers: Headers) -> list[Cells]:
+    """Leave out nameless columns that are empty or number the rows, and refuse duplicate names."""
+    kept: list[Cells] = []
+    for cells in columns:
+        if _NAMELESS.fullmatch(cells.name):
+            if pc.all(layout.blank_cells(cells.values)).as_py():
+                continue
+            if cells.name.startswith("__") or (not kept and len(columns) > 1 and _are_row_numbers(cells)):
+                cells.source.notes.append("Left out the unnamed column of row numbers.")
+                continue
+        headers.position(cells.name)
+        kept.append(cells)
+    if not kept:
+        raise InputError("No columns are left.")
+    return kept
+
+
+def _are_row_numbers(cells: Cells) -> bool:
+    """They need not be in order, or all there: the rows may have been shuffled or filtered."""
+    return bool(pc.all(pc.match_substring_regex(cells.values.cast(pa.string()), r"^\s*\d+\s*$")).as_py())
