@@ -43,6 +43,8 @@ FORMS = {
     "title": "Car seats\n\n" + CLEAN,
     "title with a comma": "Car seats, by shop\n" + CLEAN,
     "title with a comma over semicolons": "Seats, 2024\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "title with many commas": "Seats, shelves, ages, sales, and more\n" + CLEAN,
+    "title as wide as the table": "Seats, shelves, ages\n\n" + CLEAN,
     "title with separators": "Car seats,,\n,,\n" + CLEAN,
     "notes": "Source,survey\nRows,3\nYear,2024\nBy,sales\nState,final\n\n" + CLEAN,
     "group names": "Result,Shop,\n" + CLEAN,
@@ -78,6 +80,7 @@ def test_every_form_gives_the_clean_table(form, saved):
         (CLEAN.replace("Good,65", "Good"), "ragged: line 3 has 2 cells"),
         (CLEAN.replace("Good,65", "Good,65,1"), "ragged: line 3 has 4 cells"),
         (HEADER + BODY.replace("\n", ",8\n"), "ragged: line 2"),
+        (HEADER.replace("Age", "Age,More") + BODY, "ragged: line 2"),
         (CLEAN.replace("65", '"65'), "quote on line 3"),
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "quote on line 2"),
         (HEADER + "$,,years\n" + BODY, r"'Sales', row 1 \(line 2\).*units"),
@@ -119,6 +122,11 @@ def test_notes_say_what_was_skipped(saved):
 @pytest.mark.parametrize("header", ["0,1,2", "Country,2019,2020", "400.5,401.0,fat", "a b,[c]<,가격"])
 def test_odd_names_are_kept(header, saved):
     assert list(read_table(saved(f"{header}\n1,2,3\n4,5,6\n"))) == header.split(",")
+
+
+def test_a_title_above_years(saved):
+    table = read_table(saved("Population, by country\n\nCountry,2019,2020\nChad,15,16\nPeru,32,33\n"))
+    assert list(table) == ["Country", "2019", "2020"]
 
 
 def test_unnamed_columns_with_values_are_kept(saved):

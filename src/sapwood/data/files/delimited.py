@@ -22,7 +22,7 @@ from sapwood.errors import InputError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 16 << 20
 MAX_LINE_BYTES = 256 << 20
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = "\t;|,"  # the comma loses ties, since it also occurs in numbers

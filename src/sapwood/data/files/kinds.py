@@ -42,7 +42,7 @@ def guess(cells: Cells, *, as_text: bool = False) -> Reading:
     if not is_text(cells.values.type):
         return Reading({EITHER: typed(cells)})
     declared = cells.name in cells.source.declared
-    ways = None if declared else _plain(cells.values)
+    ways = None if declared else _plain(cells.values, cells.source.separator)
     if ways and (not as_text or _are_distinct_labels(cells, ways)):
         return Reading(ways)
     column = Distinct.of(cells.values)
@@ -58,7 +58,7 @@ def require(cells: Cells, kind: str) -> Reading:
     if _kind_of(values.type) == kind or (kind == "number" and pa.types.is_boolean(values.type)):
         return Reading({EITHER: values})
     texts = values if is_text(values.type) else values.cast(pa.string())
-    if kind == "number" and (ways := _plain(texts)):
+    if kind == "number" and (ways := _plain(texts, cells.source.separator)):
         return Reading(ways)
     column = _present(Distinct.of(texts))
     ways = _PARSERS[kind](column.texts)
@@ -69,13 +69,16 @@ def require(cells: Cells, kind: str) -> Reading:
     return _reading(cells, kind, column, ways)
 
 
-def _plain(texts: pa.ChunkedArray) -> Ways | None:
-    """Try the quick path as the cells are, and then without spaces and missing-value markers."""
+def _plain(texts: pa.ChunkedArray, separator: str) -> Ways | None:
+    """Try the quick paths as the cells are, and then without spaces and missing-value markers."""
     if ways := numbers.plain(texts):
         return ways
-    if not numbers.plain(_cleaned(texts[:64])):
-        return None
-    return numbers.plain(_cleaned(texts))
+    head = _cleaned(texts[:64])
+    if numbers.plain(head):
+        return numbers.plain(_cleaned(texts))
+    if separator == ";" and numbers.plain_with_comma(head):
+        return numbers.plain_with_comma(texts) or numbers.plain_with_comma(_cleaned(texts))
+    return None
 
 
 def _cleaned(texts: pa.ChunkedArray) -> pa.ChunkedArray:

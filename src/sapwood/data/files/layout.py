@@ -35,36 +35,51 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
 
 def find_header(rows: Sequence[Row], notes: list[str]) -> int:
     """Return the position of the header among a file's first rows."""
-    positions = [at for at, row in enumerate(rows) if not is_blank(row)]
-    if not positions:
+    rows = [[] if is_blank(row) else row[:_HEAD_COLUMNS] for row in rows]
+    if not any(rows):
         raise InputError("It is empty.")
-    filled = [rows[at][:_HEAD_COLUMNS] for at in positions]
-    at = _first_full_row(filled)
-    if _looks_like_data(filled[at], filled[at + 1 :]):
-        start = shown(", ".join(filled[at][:10]))
-        raise InputError(f"The table needs a header with a name for each column, but starts with {start}.")
-    if at:
-        notes.append(f"Skipped {counted(at, 'row')} above the header, starting {shown(_first(filled[0]))}.")
-    return positions[at]
+    start = _end_of_notes(rows)
+    at = start + _first_full_row(rows[start:])
+    if _looks_like_data(rows[at], [row for row in rows[at + 1 :] if row]):
+        first = shown(", ".join(rows[at][:10]))
+        raise InputError(f"The table needs a header with a name for each column, but starts with {first}.")
+    if above := [row for row in rows[:at] if row]:
+        title = shown(next((cell.strip() for cell in above[0] if cell.strip()), ""))
+        notes.append(f"Skipped {counted(len(above), 'row')} above the header, starting {title}.")
+    return at
 
 
-def _first(row: Row) -> str:
-    return next((cell.strip() for cell in row if cell.strip()), "")
+def _filled(row: Row) -> set[int]:
+    return {at for at, cell in enumerate(row) if cell.strip()}
+
+
+def _end_of_notes(rows: Sequence[Row]) -> int:
+    """Notes such as ``Source,survey`` can fill a narrow table, but an empty row sets them apart from it."""
+    for at in range(1, min(20, len(rows) - 1)):
+        header, data = rows[at], figures(rows[at + 1])
+        if not rows[at - 1] and len(_filled(header)) > 1 and data and not figures(header):
+            return at if all(len(_filled(row)) < 4 and figures(row) != data for row in rows[:at]) else 0
+    return 0
 
 
 def _first_full_row(rows: Sequence[Row]) -> int:
-    """A title, a note or a row of group names leaves empty some of the columns that the data use."""
-    filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
-    body = range(len(rows) // 2, len(rows))
-    uses = Counter(at for row in body for at in filled[row])
-    used = {at for at, count in uses.items() if 2 * count >= len(body)}
+    """A title, a note or a row of group names does not fill just the columns that the data use."""
+    filled = {at: _filled(row) for at, row in enumerate(rows) if row}
+    body = list(filled)[len(filled) // 2 :]
+    width = max(len(rows[at]) for at in body)
+    uses = Counter(column for at in body for column in filled[at])
+    used = {column for column, count in uses.items() if 2 * count >= len(body)}
     needed = used - {min(used)} if len(used) > 1 else used  # row numbers come first and have no name
-    full = next((row for row, cells in enumerate(filled) if needed <= cells), 0)
-    if not figures(rows[full]) and any(figures(rows[row]) for row in body):
+    fitting = (at for at, cells in filled.items() if needed <= cells and max(cells, default=0) < width)
+    full = next(fitting, min(filled))
+    if not figures(rows[full]) and any(figures(rows[at]) for at in body):
         return full
-    # That may be the first row of data, under a header that leaves some columns unnamed.
-    partial = (row for row in reversed(range(full)) if len(filled[row]) >= max(2, len(used) / 2))
-    return next((row for row in partial if not figures(rows[row])), full)
+    # That may be the first row of data, under a header that leaves columns unnamed or has the wrong width.
+    for at in reversed(range(full)):
+        adjoins = len(rows[at]) == width or all(rows[at:full])
+        if adjoins and len(_filled(rows[at])) >= max(min(2, width), len(used) / 2) and not figures(rows[at]):
+            return at
+    return full
 
 
 def _looks_like_data(header: Row, body: Sequence[Row]) -> bool:

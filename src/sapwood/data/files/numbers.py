@@ -53,6 +53,14 @@ def plain(cells: pa.ChunkedArray) -> Ways | None:
     return {POINT: values}
 
 
+def plain_with_comma(cells: pa.ChunkedArray) -> Ways | None:
+    """The same quick path for ``12,5``, where the first rows show that the comma is the decimal mark."""
+    if not _any(cells[:64], r"^-?\d+,(?:\d\d?|\d{4,})$") or pc.any(pc.match_substring(cells, ".")).as_py():
+        return None
+    ways = plain(pc.replace_substring(cells, ",", "."))
+    return {COMMA: ways[POINT]} if ways else None
+
+
 def parse(texts: pa.Array) -> Ways:
     """Read texts with a decimal point and with a decimal comma. What is not a number is null."""
     digits, _ = _split(texts)

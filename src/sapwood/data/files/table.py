@@ -62,7 +62,8 @@ def read_with_notes(
         headers = source.headers
         labels = {headers.names[at] for at in _positions(headers, text)}
         dropped = _positions(headers, drop)
-        columns = _named(_load(source, [at for at in range(len(source.names)) if at not in dropped]), headers)
+        wanted = [headers.position(name) for at, name in enumerate(headers.names) if at not in dropped]
+        columns = _without_fillers(_load(source, wanted))
         rows = len(columns[0].values)
         readings = _each(lambda cells: kinds.guess(cells, as_text=cells.name in labels), columns, rows)
         conventions = Conventions(options)
@@ -122,8 +123,8 @@ def _ends_in_totals(block: Block) -> bool:
     return False
 
 
-def _named(columns: list[Cells], headers: Headers) -> list[Cells]:
-    """Leave out nameless columns that are empty or number the rows, and refuse duplicate names."""
+def _without_fillers(columns: list[Cells]) -> list[Cells]:
+    """Leave out nameless columns that are empty or number the rows."""
     kept: list[Cells] = []
     for cells in columns:
         if _NAMELESS.fullmatch(cells.name):
@@ -132,7 +133,6 @@ def _named(columns: list[Cells], headers: Headers) -> list[Cells]:
             if cells.name.startswith("__") or (not kept and len(columns) > 1 and _are_row_numbers(cells)):
                 cells.source.notes.append("Left out the unnamed column of row numbers.")
                 continue
-        headers.position(cells.name)
         kept.append(cells)
     if not kept:
         raise InputError("No columns are left.")

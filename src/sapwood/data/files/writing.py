@@ -33,12 +33,8 @@ def check_output(out: FilePath | None, inputs: Iterable[FilePath | None]) -> Non
         if given is None:
             continue
         source = Path("/dev/stdin" if given == "-" else given).expanduser()
-        if source.is_dir():
-            folders = {*target.parents, *Path(out).absolute().parent.resolve().joinpath("_").parents}
-            if any(_same(source, folder) for folder in folders):
-                raise InputError(
-                    f"The output {out} lies inside the input folder {given}. Choose another place."
-                )
+        if any(_same(source, folder) for folder in target.parents):
+            raise InputError(f"The output {out} lies inside the input folder {given}. Choose another place.")
         files = source.rglob("*") if source.is_dir() else [source]
         if target.is_file() and any(_same(file, target) for file in files):
             raise InputError(f"The output {out} would overwrite the input {given}. Choose another name.")
