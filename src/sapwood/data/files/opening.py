@@ -29,7 +29,7 @@ from sapwood.errors import InputError
 _ZIP = b"PK\x03\x04"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_BAD_ARCHIVE = (EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def open_source(path: FilePath, options: ReadOptions) -> Iterator[Source]:
         raise InputError(f"Cannot read {name}. {error}") from error.__cause__
     except UnicodeError as error:
         raise InputError(f"Cannot read {name}. {_encoding_advice(error, options)}") from error
-    except _DAMAGED as error:
+    except (OSError, pa.ArrowException, *_BAD_ARCHIVE) as error:
         cause = getattr(error, "strerror", None) or f"It is damaged or cut short: {error}"
         raise InputError(f"Cannot read {name}. {cause.rstrip('.')}.") from error
 
@@ -90,7 +90,7 @@ def _source(file: Path, options: ReadOptions) -> Source:
     opener = partial(_utf8_stream, file, options.encoding or "utf-8")
     with opener() as stream:
         is_json = _JSON_START.match(stream.read(1024))
-    if is_json or {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in file.suffixes[-1:]}:
+    if is_json or file.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return Records(opener)
     return Delimited(opener)
 
