@@ -10,6 +10,11 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "TreeRegressor": "estimators.tree",
+    "TreeClassifier": "estimators.tree",
+    "ForestRegressor": "estimators.forest",
+    "ForestClassifier": "estimators.forest",
+    "load": "estimators.storage",
     "read_table": "data.files",
 }
 

@@ -6,9 +6,7 @@ import sapwood
 
 @pytest.mark.parametrize("name", sapwood.datasets.NAMES)
 def test_bundled_tables_equal_those_of_r(name, shared):
-    expected = pd.read_csv(shared / "reference" / "data" / f"{name}.csv").drop(
-        columns="black", errors="ignore"
-    )
+    expected = pd.read_csv(shared / "reference" / "data" / f"{name}.csv").drop(columns="black", errors="ignore")
     pd.testing.assert_frame_equal(sapwood.datasets.load(name), expected, check_dtype=False, atol=1e-12)
 
 

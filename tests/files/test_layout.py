@@ -54,9 +54,7 @@ FORMS = {
     "repeated header": HEADER + ROWS[0] + HEADER + ROWS[1] + ROWS[2],
     "totals": CLEAN + "28.25,Total,166\n",
     "spaces in the header": " Sales ,Shelf ,Age \n" + BODY,
-    "pandas row numbers": ","
-    + HEADER
-    + "".join(f"{n},{row}" for n, row in zip((7, 0, 3), ROWS, strict=True)),
+    "pandas row numbers": "," + HEADER + "".join(f"{n},{row}" for n, row in zip((7, 0, 3), ROWS, strict=True)),
     "r row numbers": '"",' + HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "r short header": HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "gzip": gzip.compress(CLEAN.encode()),

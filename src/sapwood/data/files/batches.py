@@ -51,9 +51,7 @@ def read_batches(
         rows = 0
         for cells in _blocks(source, positions + kept):
             index = pd.RangeIndex(rows, rows := rows + len(cells[0].values))
-            carried = {
-                x.name: pd.arrays.ArrowExtensionArray(x.values) for x in cells[len(columns) :][: len(kept)]
-            }
+            carried = {x.name: pd.arrays.ArrowExtensionArray(x.values) for x in cells[len(columns) :][: len(kept)]}
             features = reader.convert(cells[: len(columns)])
             yield Batch(pd.DataFrame(features, index, copy=False), pd.DataFrame(carried, index))
         if not rows:

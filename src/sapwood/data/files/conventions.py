@@ -42,10 +42,7 @@ class Conventions:
 
     def observe(self, cells: Cells, reading: Reading) -> None:
         style, values = next(iter(reading.ways.items()))
-        if (
-            values.null_count < len(values)
-            and self._units.setdefault(cells.name, reading.unit) != reading.unit
-        ):
+        if values.null_count < len(values) and self._units.setdefault(cells.name, reading.unit) != reading.unit:
             raise cells.refusal(_first(values.is_valid()), "has another unit than the rows above it.")
         if len(reading.ways) > 1 or style == EITHER:
             return

@@ -112,9 +112,7 @@ class Delimited(Source):
             columns = pyarrow.csv.read_csv(
                 pa.BufferReader(piece),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1024 * self._width)),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=quoted, ignore_empty_lines=False
-                ),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=quoted, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
                 ),

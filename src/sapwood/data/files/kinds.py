@@ -118,9 +118,7 @@ def _guess_spelled(cells: Cells, column: Distinct, as_text: bool, notes: list[st
     if _are_few(column, unread):
         raise cells.refusal(row, _advice(kind, row, words))
     example = shown(cells.values[row].as_py())
-    notes.append(
-        f"Read column {cells.name!r} as text: {words:,} cells such as {example} are not {_NOUNS[kind]}s."
-    )
+    notes.append(f"Read column {cells.name!r} as text: {words:,} cells such as {example} are not {_NOUNS[kind]}s.")
     return None
 
 
@@ -205,9 +203,7 @@ def typed(cells: Cells) -> pa.ChunkedArray:
     if pa.types.is_decimal(kind):  # through text, since Arrow's own cast can miss the nearest float
         texts = values.cast(pa.string())
         return next(iter((numbers.plain(texts) or {EITHER: texts.cast(pa.float64())}).values()))
-    raise InputError(
-        f"Column {cells.name!r} holds {kind}, which a model cannot use. Leave it out with --drop."
-    )
+    raise InputError(f"Column {cells.name!r} holds {kind}, which a model cannot use. Leave it out with --drop.")
 
 
 def to_pandas(values: pa.Array | pa.ChunkedArray) -> np.ndarray | pd.api.extensions.ExtensionArray:

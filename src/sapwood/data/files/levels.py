@@ -16,9 +16,7 @@ from sapwood.data.files.source import Cells, counted, shown
 # Among words only these are missing, so that "None", "?" and sodium's "Na" stay levels.
 _ERROR_CELLS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *_ERROR_CELLS)
-_MISSING_AMONG_NUMBERS = pa.array(
-    [*map(str.lower, MISSING_WORDS), "", "?", ".", "none", "nat", "n.a.", "-nan"]
-)
+_MISSING_AMONG_NUMBERS = pa.array([*map(str.lower, MISSING_WORDS), "", "?", ".", "none", "nat", "n.a.", "-nan"])
 _RARE = 4  # a spelling is a slip if another is this many times as common
 
 
@@ -93,9 +91,7 @@ def categories(cells: Cells, column: Distinct, notes: list[str]) -> pa.Dictionar
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     codes = column.recoded(ranks)
-    return pa.DictionaryArray.from_arrays(
-        pa.array(codes, mask=codes < 0), column.texts.take(order), safe=False
-    )
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), column.texts.take(order), safe=False)
 
 
 def _without_missing_words(column: Distinct, name: str, notes: list[str]) -> Distinct:

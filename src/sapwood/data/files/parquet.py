@@ -71,9 +71,7 @@ def _common_schema(files: list[Path]) -> pa.Schema:
         try:
             common = pa.unify_schemas([common, schema], promote_options="permissive")
         except pa.ArrowException as error:
-            raise InputError(
-                f"{file.name} has other column types than the files before it. {error}"
-            ) from error
+            raise InputError(f"{file.name} has other column types than the files before it. {error}") from error
     return common
 
 

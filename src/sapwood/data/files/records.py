@@ -44,9 +44,7 @@ class Records(Source):
             while more := stream.read(1 << 24):
                 text += more
                 if len(text) > MAX_ARRAY_BYTES:
-                    raise InputError(
-                        f"The limit for a JSON array is {MAX_ARRAY_BYTES >> 30} GB. Use JSON Lines."
-                    )
+                    raise InputError(f"The limit for a JSON array is {MAX_ARRAY_BYTES >> 30} GB. Use JSON Lines.")
         return _parsed(text.decode(), 1)
 
     def _records(self) -> Iterator[Any]:

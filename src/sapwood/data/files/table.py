@@ -110,9 +110,7 @@ def _joined(blocks: list[Block]) -> Block:
 def _ends_in_totals(block: Block) -> bool:
     """The last row is labelled as a total, and holds the sum of some column."""
     columns = block.columns[:100]
-    labelled = (
-        column for column in columns if is_text(column.type) and _TOTAL.fullmatch(column[-1].as_py() or "")
-    )
+    labelled = (column for column in columns if is_text(column.type) and _TOTAL.fullmatch(column[-1].as_py() or ""))
     if len(block) < 3 or not any(pc.sum(pc.equal(column, column[-1])).as_py() == 1 for column in labelled):
         return False
     for column in columns:

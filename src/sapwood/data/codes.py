@@ -1,0 +1,113 @@
+"""A table as the growers see it: each cell a small integer that keeps its column's order.
+
+Code 0 is missing. Code ``k + 1`` is bin ``k`` of a number, or level ``k`` of a category. With as many bins as
+values, codes are exact ranks. A column takes one, two or four bytes a row, as its codes need.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.data.bins import find_bins, locate
+from sapwood.data.table import Table, read_column
+from sapwood.kernels.compile import kernel
+from sapwood.kernels.threads import spans, thread_map
+
+BLOCK = 256  # rows that kernels handle at a time; columns are padded to a multiple of it
+_SAMPLE = 1 << 17  # rows that place the bins of a long table
+
+COLUMN = np.dtype(
+    [
+        ("start", np.int64),  # of its codes in `data`, in bytes
+        ("width", np.int64),  # bytes a code
+        ("first", np.int64),  # of its bins in `low` and `edges`
+        ("n_bins", np.int64),  # or levels
+        ("is_category", np.int64),
+        ("is_exact", np.int64),  # every value has its own bin
+    ]
+)
+
+
+class Codes(NamedTuple):
+    columns: np.ndarray
+    data: np.ndarray  # bytes, column after column
+    low: np.ndarray  # the least value in each bin
+    edges: np.ndarray  # the cut just below each bin
+    n_rows: int
+
+
+def make_codes(
+    table: Table,
+    n_levels: np.ndarray,
+    max_bins: int | None,
+    threads: int,
+    shifts: np.ndarray | None = None,
+    bin_rows: int | None = None,
+) -> Codes:
+    """Code a table. ``max_bins=None`` gives exact ranks, and only the first ``bin_rows`` place the bins."""
+    n, p = table.n_rows, table.n_columns
+    threads = threads if n * p > 50_000 else 1
+    bin_rows = bin_rows or n
+    sampled = max_bins is not None and bin_rows > max(_SAMPLE, 8 * max_bins)
+    sample = _sample_rows(bin_rows, max(_SAMPLE, 8 * (max_bins or 0))) if sampled else slice(bin_rows)
+
+    def bins_of(j: int) -> tuple[np.ndarray, np.ndarray]:
+        if n_levels[j]:
+            return np.empty(0), np.empty(0)
+        shift = 0.0 if shifts is None else float(shifts[j])
+        return find_bins(table.column(j)[sample], max_bins or n, shift)
+
+    lows, edges = zip(*thread_map(bins_of, range(p), threads if n > 4000 else 1), strict=True)
+    sizes = np.array([low.size for low in lows])
+    columns = np.zeros(p, COLUMN)
+    columns["first"] = np.cumsum(sizes) - sizes
+    columns["n_bins"] = sizes + n_levels
+    columns["is_category"] = n_levels > 0
+    columns["is_exact"] = max_bins is None or (not sampled) & (sizes < max_bins)
+    columns["width"] = np.select([columns["n_bins"] < 1 << 8, columns["n_bins"] < 1 << 16], [1, 2], 4)
+    ends = np.cumsum(columns["width"] * padded(n))
+    columns["start"][1:] = ends[:-1]
+    codes = Codes(columns, np.zeros(ends[-1], np.uint8), np.concatenate(lows), np.concatenate(edges), n)
+
+    for first, count, layout in table.chunks():
+
+        def fill(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
+            block = BLOCK if max_bins else 16 * BLOCK  # long searches want to stay with a column
+            _fill_codes(layout, span[0], span[1], first, codes, np.empty(block), np.empty(block, np.uint32))
+
+        thread_map(fill, spans(count, BLOCK * max(1, min(count // (BLOCK * 4 * threads), 20_000 // p))), threads)
+    return codes
+
+
+def padded(n_rows: int) -> int:
+    return -(-n_rows // BLOCK) * BLOCK
+
+
+def _sample_rows(n_rows: int, size: int) -> np.ndarray:
+    """Return a row from each of ``size`` equal stretches, at random so as not to beat with a pattern."""
+    offsets = np.random.default_rng(0).random(size)
+    return np.minimum(((np.arange(size) + offsets) * (n_rows / size)).astype(np.int64), n_rows - 1)
+
+
+@kernel
+def _fill_codes(
+    layout: np.ndarray, start: int, stop: int, offset: int, codes: Codes, values: np.ndarray, found: np.ndarray
+) -> None:
+    for row in range(start, stop, values.size):
+        count = min(values.size, stop - row)
+        for j in range(codes.columns.size):
+            column = codes.columns[j]
+            read_column(layout, j, row, values[:count])
+            if column.is_category:
+                for i in range(count):
+                    found[i] = np.int32(values[i]) + 1 if values[i] >= 0 else 0
+            else:
+                locate(codes.edges[column.first : column.first + column.n_bins], values[:count], found)
+            out = codes.data[column.start + (offset + row) * column.width :]
+            if column.width == 1:
+                for i in range(count):
+                    out[i] = found[i]
+            else:
+                for byte in range(column.width):
+                    for i in range(count):
+                        out[i * column.width + byte] = found[i] >> (8 * byte)

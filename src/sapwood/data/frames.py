@@ -1,0 +1,138 @@
+"""Any table that a user passes, behind one small interface. Frames stop here."""
+
+import sys
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sapwood.errors import InputError
+
+
+class Frame:
+    """A pandas, Polars or Arrow table, an array, a list of rows or a sparse matrix.
+
+    ``names`` is ``None`` where columns have none. ``matrix`` is set where all is numbers of one type.
+    """
+
+    def __init__(self, source: Any) -> None:
+        self.names: list[str | int] | None = None
+        self.matrix: Any = None
+        self.is_sparse = hasattr(source, "tocsr")
+        if isinstance(source, str) or hasattr(source, "__fspath__"):
+            raise InputError(f"X is the text {str(source)!r}, not a table. Read a file with sapwood.read_table.")
+        if self.is_sparse:
+            source = source.tocsr()
+        elif is_pandas(source):
+            self.names = _plain_names(source.columns.tolist())
+        elif type(source) is not np.ndarray or source.dtype.kind not in "fiub":
+            source = _other_table(source)
+            if isinstance(source, pa.Table):
+                self.names = source.column_names
+        self.source = source
+        if len(source.shape) != 2:
+            raise InputError(
+                f"X must have rows and columns, but its shape is {source.shape}. Reshape your data with "
+                "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+            )
+        self.n_rows, self.n_columns = source.shape
+        if self.names is None and source.dtype.kind == "c":
+            raise InputError("Complex data not supported.")
+        if self.names is None and (source.dtype.kind in "fb" or (source.dtype.kind in "iu" and _fits_float(source))):
+            self.matrix = source.astype(np.float32 if _fits_float32(source.dtype) else np.float64, copy=False)
+
+    def values(self, index: int) -> Any:
+        """Return a column as a NumPy array of numbers, or else as an Arrow array."""
+        if self.is_sparse:
+            return self.source[:, [index]].toarray()[:, 0]
+        if isinstance(self.source, pa.Table):
+            return _one_array(self.source.column(index))
+        column = self.source[:, index] if self.names is None else self.source.iloc[:, index].array
+        return _plain_values(column, index if self.names is None else self.names[index])
+
+    def take(self, rows: np.ndarray) -> Any:
+        """Return the rows at these positions, as a table that an estimator accepts."""
+        return self.source[rows] if self.names is None else self.source.take(rows)
+
+    def require_distinct_names(self) -> None:
+        repeated = [name for name, count in Counter(self.names or ()).items() if count > 1]
+        if repeated:
+            raise InputError(f"More than one column is named {repeated[0]!r}. Give each its own name.")
+
+
+def is_pandas(source: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(source, pandas.DataFrame)
+
+
+def _fits_float32(dtype: np.dtype) -> bool:
+    return dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+
+
+def _fits_float(integers: Any) -> bool:
+    return hasattr(integers, "tocsr") or not integers.size or -(2**53) <= integers.min() <= integers.max() <= 2**53
+
+
+def _plain_names(names: list[Any]) -> list[str | int]:
+    return [name if type(name) in (str, int) else str(name) for name in names]
+
+
+def _other_table(source: Any) -> Any:
+    """Return an Arrow table for any frame, and an array for the rest."""
+    if isinstance(source, dict):
+        return pa.table({str(name): _plain_values(np.asarray(v, object), name) for name, v in source.items()})
+    if isinstance(source, np.ma.MaskedArray):
+        return np.ma.filled(source.astype(float), np.nan)
+    if not isinstance(source, np.ndarray | list | tuple):
+        import narwhals
+
+        frame = narwhals.from_native(source, pass_through=True)
+        if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
+            return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_arrow()
+    try:
+        array = np.asarray(source)
+    except ValueError:
+        raise InputError("The rows of X are not all of one length.") from None
+    if array.dtype.names:
+        return pa.table({name: _plain_values(array[name], name) for name in array.dtype.names})
+    return np.asarray(source, object) if array.dtype.kind in "US" else array
+
+
+def _plain_values(column: Any, name: Any) -> Any:
+    if hasattr(column, "to_dense"):
+        column = column.to_dense()
+    dtype = column.dtype
+    if type(column).__name__ in ("ndarray", "NumpyExtensionArray"):
+        column = np.asarray(column)
+        if dtype.kind == "c":
+            raise InputError(f"Complex data not supported: see column {name!r}.")
+        if dtype.kind in "fiub":
+            wanted = np.float64 if column.dtype.itemsize > 8 else column.dtype.newbyteorder("=")
+            return column.astype(wanted, copy=False)
+    elif dtype.name.startswith("period"):
+        column = column.to_timestamp()
+    try:
+        array = _one_array(pa.array(column, from_pandas=True))
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    return _as_text(column)
+
+
+def _as_text(column: Any) -> Any:
+    """Return a mix of types, or the intervals that ``pandas.cut`` makes, as text."""
+    import pandas as pd
+
+    if isinstance(column, pd.Categorical):
+        return pa.array(column.rename_categories(str))
+    return pa.array([None if gone else str(value) for value, gone in zip(column, pd.isna(column), strict=True)])
+
+
+def _one_array(values: Any) -> Any:
+    if values.type == pa.string_view():
+        values = values.cast(pa.large_string())
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values

@@ -1,0 +1,125 @@
+"""The columns that a model was fitted on, and the way from a user's table to their numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sapwood.data.column import Column
+from sapwood.data.frames import Frame, is_pandas
+from sapwood.data.table import SparseTable, Table
+from sapwood.errors import InputError
+
+__all__ = ["MAX_COLUMNS", "MAX_ROWS", "Column", "Schema"]
+
+MAX_ROWS = 1_000_000_000
+MAX_COLUMNS = 1_000_000
+_FEW_ROWS = 32  # up to here, reading a pandas frame cell by cell beats reading it column by column
+
+
+@dataclass(frozen=True)
+class Schema:
+    """``named`` says whether the columns came with their names. If not, they are x0, x1 and so on."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @classmethod
+    def infer(cls, frame: Frame, categorical: Sequence[Any] | None = None) -> "Schema":
+        if frame.n_columns == 0:
+            shape = (frame.n_rows, 0)
+            raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        for count, limit, what in ((frame.n_rows, MAX_ROWS, "rows"), (frame.n_columns, MAX_COLUMNS, "columns")):
+            if count > limit:
+                raise InputError(f"The table has {count:,} {what}, and the limit is {limit:,}.")
+        frame.require_distinct_names()
+        names = frame.names or [f"x{j}" for j in range(frame.n_columns)]
+        plain = cls(tuple(map(Column, names)), frame.names is not None)
+        chosen = plain.select(categorical, "categorical_features")
+        if frame.matrix is not None and not chosen:
+            return plain
+        columns = (Column.infer(name, frame.values(j), j in chosen) for j, name in enumerate(names))
+        return cls(tuple(columns), plain.named)
+
+    @cached_property
+    def names(self) -> list[str | int]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """Each unordered category's number of levels, and 0 for the columns that are cut."""
+        return np.array([len(c.levels) if c.kind == "category" else 0 for c in self.columns], np.int64)
+
+    @cached_property
+    def _positions(self) -> dict[str | int, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(column.kind in ("number", "boolean") and not column.origin for column in self.columns)
+
+    def index(self, column: Any, purpose: str = "column") -> int:
+        """Return the position of a column that is given by name or, failing that, by position."""
+        if isinstance(column, str | int | np.integer):
+            if column in self._positions:
+                return self._positions[column]  # type: ignore[index]
+            if not isinstance(column, str) and 0 <= column < len(self.columns):
+                return int(column)
+        raise InputError(f"{purpose}: the table has no column {column!r}.")
+
+    def select(self, columns: Any, purpose: str) -> set[int]:
+        """Return the positions of columns that are given as one name, a list or a boolean mask."""
+        listed: list[Any] = [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
+        if len(listed) == len(self.columns) and all(isinstance(item, bool | np.bool_) for item in listed):
+            return set(np.flatnonzero(listed).tolist())
+        return {self.index(column, purpose) for column in listed}
+
+    def encode(self, source: Any, owner: str = "the model") -> Table:
+        """Return a table's numbers, matching columns by name where both sides have names."""
+        frame = source if isinstance(source, Frame) else Frame(source)
+        found = self._find(frame, owner)
+        if frame.matrix is not None and self._all_numbers:
+            return SparseTable(frame.matrix) if frame.is_sparse else Table(frame.matrix.T, frame.n_rows)
+        if frame.n_rows <= _FEW_ROWS and is_pandas(frame.source) and (table := self._encode_cells(frame, found)):
+            return table
+        nothing = np.broadcast_to(np.float32(np.nan), frame.n_rows)
+        pairs = zip(self.columns, found, strict=True)
+        return Table([nothing if c.kind == "ignored" else c.encode(frame.values(j)) for c, j in pairs], frame.n_rows)
+
+    def _find(self, frame: Frame, owner: str) -> Sequence[int]:
+        """Return where each of the schema's columns is in a frame."""
+        if frame.names is None or not self.named or frame.names == self.names:
+            if frame.n_columns != len(self.columns):
+                raise InputError(
+                    f"X has {frame.n_columns} features, but {owner} is expecting {len(self.columns)} features as input."
+                )
+            return range(frame.n_columns)
+        frame.require_distinct_names()
+        positions: dict[str | int, int] = {str(name): j for j, name in enumerate(frame.names)}
+        positions.update({name: j for j, name in enumerate(frame.names)})
+        found = [positions.get(name, positions.get(str(name), -1)) for name in self.names]
+        absent = [repr(c.name) for c, j in zip(self.columns, found, strict=True) if j < 0 and c.kind != "ignored"]
+        if absent:
+            more = f" and {len(absent) - 10:,} more" if len(absent) > 10 else ""
+            raise InputError(f"The table lacks a column that the model needs: {', '.join(absent[:10])}{more}.")
+        return found
+
+    def _encode_cells(self, frame: Frame, found: Sequence[int]) -> Table | None:
+        """Encode a few rows of plain numbers and text, or return ``None`` if there is anything else."""
+        if self._all_numbers and isinstance(found, range):
+            cells = frame.source.to_numpy()
+            if cells.dtype.kind in "fiub":
+                return Table(cells.astype(np.float64).T, frame.n_rows)
+        numbers = np.full((len(self.columns), frame.n_rows), np.nan)
+        for i, row in enumerate(frame.source.to_numpy(object).tolist()):
+            for j, (column, position) in enumerate(zip(self.columns, found, strict=True)):
+                cell = row[position]
+                if column.levels and type(cell) in (str, int, float, bool):
+                    numbers[j, i] = column.position(cell) if cell == cell else np.nan
+                elif column.kind in ("number", "boolean") and type(cell) in (int, float, bool) and not column.origin:
+                    numbers[j, i] = cell
+                elif column.kind != "ignored":
+                    return None
+        return Table(numbers, frame.n_rows)

@@ -1,0 +1,107 @@
+"""A table of numbers as kernels read it: in place, whatever its memory order or float type.
+
+A *layout* has a row for each column: the address of its first cell, the bytes between cells, and its type.
+So frames, C and Fortran arrays, float32 and float64 all share one compiled kernel and need no copy.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sapwood.kernels.compile import routine
+from sapwood.kernels.machine import peek
+from sapwood.kernels.threads import spans
+
+FLOAT64, FLOAT32, INT64 = range(3)
+CELL_TYPES = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32, np.dtype(np.int64): INT64}
+_DENSE_CELLS = 1 << 22  # of a sparse matrix, expanded at a time
+
+
+class Table:
+    """Columns of numbers. NaN is missing, and a category is the position of its level."""
+
+    def __init__(self, columns: np.ndarray | list[np.ndarray], n_rows: int) -> None:
+        self._columns = columns
+        self.n_rows, self.n_columns = n_rows, len(columns)
+
+    def column(self, index: int) -> np.ndarray:
+        return self._columns[index]
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return the rows at these positions."""
+        if isinstance(self._columns, np.ndarray):
+            return Table(self._columns.T[rows].T, len(rows))
+        return Table([column[rows] for column in self._columns], len(rows))
+
+    def replace(self, columns: dict[int, np.ndarray]) -> "Table":
+        """Return the table with other values in some columns."""
+        kept = range(self.n_columns)
+        return Table([columns[j] if j in columns else self.column(j) for j in kept], self.n_rows)
+
+    def append(self, other: "Table") -> "Table":
+        """Return this table's rows followed by another's."""
+        joined = [np.concatenate([self.column(j), other.column(j)]) for j in range(self.n_columns)]
+        return Table(joined, self.n_rows + other.n_rows)
+
+    def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Yield the first row, the number of rows and the layout of each run of rows.
+
+        A layout is valid until the next is yielded.
+        """
+        columns = self._columns
+        layout = np.empty((self.n_columns, 3), np.int64)
+        if isinstance(columns, np.ndarray):
+            layout[:] = columns.ctypes.data, columns.strides[1], CELL_TYPES[columns.dtype]
+            layout[:, 0] += np.arange(self.n_columns) * columns.strides[0]
+        else:
+            layout[:] = [(column.ctypes.data, column.strides[0], CELL_TYPES[column.dtype]) for column in columns]
+        yield 0, self.n_rows, layout
+
+
+class SparseTable(Table):
+    """A SciPy matrix, in which an absent entry is zero. Only a column or a run of rows is ever dense."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._by_row = matrix.tocsr()
+        self._by_column = None
+        self.n_rows, self.n_columns = matrix.shape
+
+    def column(self, index: int) -> np.ndarray:
+        if self._by_column is None:
+            self._by_column = self._by_row.tocsc()
+        matrix: Any = self._by_column
+        entries = slice(*matrix.indptr[index : index + 2])
+        return np.bincount(matrix.indices[entries], matrix.data[entries], self.n_rows).astype(float, copy=False)
+
+    def take(self, rows: np.ndarray) -> Table:
+        return SparseTable(self._by_row[rows])
+
+    def append(self, other: Table) -> Table:
+        from scipy import sparse
+
+        if not isinstance(other, SparseTable):
+            other = SparseTable(sparse.csr_array(np.transpose([other.column(j) for j in range(other.n_columns)])))
+        return SparseTable(sparse.vstack([self._by_row, other._by_row]))
+
+    def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
+        for start, stop in spans(self.n_rows, max(1, _DENSE_CELLS // self.n_columns)):
+            dense = Table(self._by_row[start:stop].toarray().T, stop - start)
+            for _, count, layout in dense.chunks():
+                yield start, count, layout
+
+
+@routine
+def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) -> None:
+    """Fill ``out`` with a column's values from row ``start`` on."""
+    step, kind = layout[column, 1], layout[column, 2]
+    first = layout[column, 0] + start * step
+    if kind == FLOAT64:
+        for i in range(out.size):
+            out[i] = peek(first + i * step, np.float64)
+    elif kind == FLOAT32:
+        for i in range(out.size):
+            out[i] = peek(first + i * step, np.float32)
+    else:
+        for i in range(out.size):
+            out[i] = peek(first + i * step, np.int64)

@@ -1,0 +1,105 @@
+"""A table, its target and its weights, checked and turned into numbers."""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sapwood.data.codes import Codes, make_codes
+from sapwood.data.folds import Fold, given_folds, shuffled_folds
+from sapwood.data.frames import Frame
+from sapwood.data.schema import Schema
+from sapwood.data.table import Table
+from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_weights
+from sapwood.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows of positive weight. Several models can be fitted on one, and then share its codes."""
+
+    schema: Schema
+    table: Table
+    y: np.ndarray  # floats; a class is its position in `classes`
+    weight: np.ndarray  # with mean 1
+    classes: np.ndarray | None
+    groups: np.ndarray | None  # numbered from 0
+    kept: np.ndarray  # a mask of these rows among those given
+    target_name: str | None
+    _codes: dict[int | None, Codes] = field(default_factory=dict, init=False)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else self.classes.size
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    def codes(self, max_bins: int | None, threads: int) -> Codes:
+        if max_bins not in self._codes:
+            self._codes[max_bins] = make_codes(self.table, self.schema.n_levels, max_bins, threads)
+        return self._codes[max_bins]
+
+    def spread(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """Return values of these rows as values of the rows given, with ``fill`` for those of weight zero."""
+        if self.kept.size == self.y.size:
+            return values
+        given = np.full((self.kept.size, *values.shape[1:]), fill, values.dtype)
+        given[self.kept] = values
+        return given
+
+    def folds(self, cv: Any, seed: int) -> list[Fold]:
+        """Return the folds that have rows on both sides. A table that is too small has none."""
+        if isinstance(cv, Integral):
+            strata = None if self.classes is None else self.y.astype(np.int16)
+            folds = shuffled_folds(int(cv), self.y.size, seed, strata, self.groups)
+        else:
+            groups = self.groups
+            if groups is not None:  # a row of weight zero is a group of its own
+                groups = np.where(self.kept, self.spread(groups, 0), -1 - np.arange(self.kept.size))
+            given = given_folds(cv, self.spread(self.y, 0), groups)
+            folds = [(train[self.kept], test[self.kept]) for train, test in given]
+        folds = [(train, test) for train, test in folds if train.any() and test.any()]
+        if not folds and not isinstance(cv, Integral):
+            raise InputError("cv has no fold with both training rows and held-out rows.")
+        return folds
+
+
+def make_training(
+    X: Any,
+    y: Any,
+    classify: bool,
+    sample_weight: Any = None,
+    groups: Any = None,
+    class_weight: Any = None,
+    categorical_features: Any = None,
+) -> Training:
+    frame = Frame(X)
+    n = frame.n_rows
+    if n == 0:
+        raise InputError(f"The table has no rows: found 0 sample(s) (shape={(0, frame.n_columns)}).")
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None.")
+    vector = as_vector(y, n, "y")
+    weight = np.ones(n) if sample_weight is None else as_weights(sample_weight, n)
+    classes, target = as_classes(vector) if classify else (None, as_numbers(vector, "y"))
+    if classes is not None and class_weight is not None:
+        weight = weight * class_weights(class_weight, classes, target, weight)[target]
+    kept = weight > 0
+    if not kept.any():
+        raise InputError("Every row's weight is zero.")
+    if groups is not None:
+        groups = as_labels(as_vector(groups, n, "groups")[kept], "groups")[1]
+    if not kept.all():
+        frame, target, weight = Frame(frame.take(np.flatnonzero(kept))), target[kept], weight[kept]
+    if sample_weight is not None or class_weight is not None:
+        weight = weight / weight.max()
+        weight /= weight.mean()
+    schema = Schema.infer(frame, categorical_features)
+    name = getattr(y, "name", None)
+    target_name = name if isinstance(name, str) and name else None
+    return Training(
+        schema, schema.encode(frame), target.astype(float, copy=False), weight, classes, groups, kept, target_name
+    )

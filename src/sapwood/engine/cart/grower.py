@@ -1,0 +1,246 @@
+"""Growing deep trees, depth first, from an explicit stack.
+
+The kernel keeps all its state in the room and returns after a share of the work, so Python can enlarge the
+output, and Ctrl-C is heard, even in the middle of one huge tree.
+"""
+
+import numpy as np
+
+from sapwood.data.codes import Codes
+from sapwood.engine.cart.classes import count_classes
+from sapwood.engine.cart.keys import gather_keys, move_to_block, partition, point_at_table
+from sapwood.engine.cart.means import Finding, scale_targets
+from sapwood.engine.cart.record import level_split, mean_leaf, numeric_cut, shares_leaf
+from sapwood.engine.cart.search import best_split, impurity
+from sapwood.engine.cart.state import GINI, ClassRoom, LevelRoom, Room, Rules, Sample, new_rooms
+from sapwood.engine.scan import weight_bits
+from sapwood.kernels.compile import Record, i64, inline, kernel, routine, u64
+from sapwood.kernels.random import draw
+from sapwood.kernels.threads import check_cancelled
+from sapwood.model.nodes import CHAINED, FLAG_BITS, MISSING_LEFT, Trees, empty_trees, join_trees
+
+_SHIFT = 20_000_000  # cells searched between returns to Python: about 0.05 s
+_NO_MEMBERS = np.empty(0, np.uint32)
+
+
+def make_sample(codes: Codes, weight: np.ndarray, most_weight: float) -> Sample:
+    """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
+    scale = 2.0 ** (weight_bits(codes.n_rows) - 1 - int(np.ceil(np.log2(most_weight))))
+    return Sample(codes, weight, scale, codes.n_rows.bit_length())
+
+
+class Grower:
+    """One thread's grower."""
+
+    def __init__(self, sample: Sample, y: np.ndarray, rules: Rules) -> None:
+        self._sample = sample
+        self._rooms = new_rooms(sample, y, rules)
+        self._out = empty_trees(0, 0, 0)
+        self._spare_pool = 2 * rules.n_classes + int(sample.codes.columns["n_bins"].max()) + 8
+
+    def grow(self, rules: Rules, draws: np.ndarray, keys: np.ndarray, members: np.ndarray = _NO_MEMBERS) -> Trees:
+        """Return a tree for each row of ``draws``, which counts how often each training row is in it.
+
+        ``members``, if given, receives each tree's distinct rows, leaf by leaf. A leaf's ``child`` is then the
+        position of its first row among those of its tree.
+        """
+        most_nodes = (2 + rules.multiway) * int(np.count_nonzero(draws)) + keys.size
+        if self._out.nodes.size < most_nodes:
+            self._out = empty_trees(0, most_nodes + most_nodes // 8, self._out.pool.size)
+        out = self._out._replace(
+            starts=np.zeros(keys.size + 1, np.int64), pool_starts=np.zeros(keys.size + 1, np.int64)
+        )
+        progress = self._rooms[0].progress
+        progress[0] = 0
+        while not _grow(self._sample, rules, *self._rooms, draws, keys, self._spare_pool, out, members):
+            check_cancelled()
+            if progress["pooled"][0] + self._spare_pool > out.pool.size:
+                out = out._replace(pool=np.concatenate([out.pool, np.empty(out.pool.size + 16 * self._spare_pool)]))
+        self._out = out
+        return join_trees([out.part(0, keys.size)])
+
+
+@kernel
+def _grow(
+    sample: Sample,
+    rules: Rules,
+    room: Room,
+    levels: LevelRoom | None,
+    classes: ClassRoom | None,
+    draws: np.ndarray,
+    keys: np.ndarray,
+    spare_pool: int,
+    out: Trees,
+    members: np.ndarray,
+) -> bool:
+    """Work on, and return whether all the trees are done."""
+    progress, codes, bits = room.progress[0], sample.codes, sample.count_bits
+    block_rows, work = room.y.size - codes.n_rows, 0
+    while progress.tree < keys.size:
+        if work > _SHIFT or progress.pooled + spare_pool > out.pool.size:
+            return False
+        if progress.pending == 0:
+            _plant(sample, room, draws[progress.tree])
+        progress.pending -= 1
+        node = room.stack[progress.pending]
+        n, rows, cells = node.stop - node.start, room.rows[node.start : node.stop], room.cells[2 * node.start :]
+        root, pool = out.starts[progress.tree], out.pool[out.pool_starts[progress.tree] :]
+        index, pooled = root + node.index, progress.pooled - out.pool_starts[progress.tree]
+        record = out.nodes[index]
+        out.rows[index], out.weight[index], out.gain[index] = n, (node.h >> bits) / sample.weight_scale, 0.0
+        work += n * rules.max_features + 100
+
+        if progress.pending < progress.block_floor:
+            point_at_table(codes, room.address)
+            progress.block_floor = -1
+        if progress.block_floor < 0 and 64 < n <= block_rows:
+            move_to_block(codes, room, rows)
+            progress.block_floor = progress.pending
+
+        j, run, has_missing, finding = node.chain, 0, False, (0.0, 0, False, 0, 0)
+        if j < 0 and _may_split(node, rows, room, rules):
+            k = _prepare(node, rows, cells, room.y, classes, rules, bits)
+            unit = (node.unit if k == 0 else 1.0) / sample.weight_scale
+            if node.index == 0 and rules.min_gain:
+                progress.root_impurity = impurity(node, k, cells, classes, rules.criterion, bits) * unit
+            rounding = 16.0 * n * n / (node.h >> bits) if k == 0 else 0.0
+            floor = max(rules.min_gain * progress.root_impurity / unit if rules.min_gain else 0.0, rounding)
+            key = draw(keys[progress.tree], node.index)
+            j, run, has_missing, finding = best_split(node, k, floor, key, sample, rules, room, levels, classes)
+            out.gain[index] = finding[0] * unit
+
+        if j < 0:
+            if classes is not None and rules.n_classes > 2:
+                pooled = shares_leaf(record, count_classes(rows, cells, room.y, classes, bits), classes, pool, pooled)
+            else:
+                mean_leaf(record, rows, room.y, room.weight)
+            if members.size:
+                record.child = node.start % codes.n_rows
+                for i in range(n):
+                    members[progress.members + i] = room.origin[rows[i]]
+                progress.members += n
+        else:
+            column, row_keys, chain = codes.columns[j], room.keys[run], -1
+            if levels is not None and rules.multiway and column.is_category:
+                finding, chain = _next_link(node, room.address[j], column.width, rows, cells, row_keys, j)
+            _, cut, missing_left, left_g, left_h = finding
+            if not has_missing:
+                missing_left = not (rules.multiway and column.is_category) and 2 * left_h >= node.h
+            if levels is not None and column.is_category:
+                missing_left, pooled = level_split(
+                    record,
+                    column,
+                    room.address[j],
+                    rows,
+                    row_keys,
+                    cut,
+                    missing_left,
+                    rules.textbook,
+                    room,
+                    levels,
+                    pool,
+                    pooled,
+                )
+            else:
+                record.cut, record.test = numeric_cut(codes, j, room.address[j], rows, row_keys, cut), 0
+            record.test |= j << FLAG_BITS | MISSING_LEFT * missing_left | CHAINED * (node.chain >= 0)
+            record.child = progress.nodes
+            n_left = left_h & ((1 << bits) - 1)
+            start = partition(room, node.start, n, row_keys, cut, missing_left, n_left)
+            _push_children(room, start, n_left, left_g, left_h, chain)
+
+        progress.pooled = out.pool_starts[progress.tree] + pooled
+        if progress.pending == 0:
+            progress.tree += 1
+            out.starts[progress.tree], out.pool_starts[progress.tree] = root + progress.nodes, progress.pooled
+    return True
+
+
+@routine
+def _plant(sample: Sample, room: Room, draws: np.ndarray) -> None:
+    """Put the root of a new tree on the stack."""
+    n = total = 0
+    for row in range(draws.size):
+        room.draws[row], room.weight[row] = draws[row], draws[row] * sample.weight[row]
+        h = max(i64(sample.weight[row] * sample.weight_scale + 0.5), 1) * draws[row] << sample.count_bits | 1
+        room.rows[u64(n)], room.cells[u64(2 * n + 1)] = row, h
+        drawn = 1 if draws[row] else 0
+        n += drawn
+        total += h * drawn
+    for j in range(room.order.size):
+        room.order[j] = j
+    point_at_table(sample.codes, room.address)
+    node, progress = room.stack[0], room.progress[0]
+    node.index, node.start, node.stop, node.depth, node.chain = 0, 0, n, 0, -1
+    node.g, node.h, node.unit, node.coarse = 0, total, 0.0, 0.0
+    progress.pending, progress.nodes, progress.block_floor = 1, 1, -1
+
+
+@inline
+def _may_split(node: Record, rows: np.ndarray, room: Room, rules: Rules) -> bool:
+    """Return whether a node is large and mixed enough. If its scale has become too coarse, mark it so."""
+    if rows.size < 2 * rules.min_leaf or node.depth >= rules.max_depth:
+        return False
+    if rows.size < rules.min_split:
+        drawn = 0
+        for row in rows:
+            drawn += room.draws[row]
+        if drawn < rules.min_split:
+            return False
+    first, spread = room.y[rows[0]], 0.0
+    for row in rows:
+        spread = max(spread, abs(room.y[row] - first))
+        if spread > node.coarse:
+            return True
+    node.unit = 0.0
+    return spread > 0
+
+
+@inline
+def _prepare(
+    node: Record,
+    rows: np.ndarray,
+    cells: np.ndarray,
+    y: np.ndarray,
+    classes: ClassRoom | None,
+    rules: Rules,
+    bits: int,
+) -> int:
+    """Make the cells fit for a search. Return the classes that they hold, or 0 for targets."""
+    if node.unit:
+        return 0
+    if classes is not None:
+        k = count_classes(rows, cells, y, classes, bits)
+        if k > 2 or rules.criterion != GINI or rules.textbook:
+            return k
+    span = scale_targets(node, rows, cells, y, bits)
+    if rules.n_classes:  # two classes are left, and their Gini impurity is twice the variance of 0 and 1
+        node.unit, node.coarse = node.unit * 2 / span**2, 0.0
+    return 0
+
+
+@routine
+def _next_link(
+    node: Record, address: int, width: int, rows: np.ndarray, cells: np.ndarray, keys: np.ndarray, j: int
+) -> tuple[Finding, int]:
+    """Part the first level from the rest. Also return the column if that leaves a level to part, or else -1."""
+    low, high, _ = gather_keys(address, width, rows, keys)
+    g = h = 0
+    for i in range(rows.size):
+        if keys[i] == low:
+            g, h = g + cells[2 * i], h + cells[2 * i + 1]
+        keys[i] = 1 if keys[i] == low else 2
+    return (0.0, 2, False, g, h), j if high > low else -1
+
+
+@inline
+def _push_children(room: Room, start: int, n_left: int, left_g: int, left_h: int, chain: int) -> None:
+    """Replace the node just taken from the stack by its children, with the left on top."""
+    progress = room.progress[0]
+    right, left = room.stack[progress.pending], room.stack[progress.pending + 1]
+    left.index, left.start, left.stop, left.depth = progress.nodes, start, start + n_left, right.depth + 1
+    left.g, left.h, left.unit, left.coarse, left.chain = left_g, left_h, right.unit, right.coarse, -1
+    right.index, right.start, right.stop = progress.nodes + 1, start + n_left, start + right.stop - right.start
+    right.g, right.h, right.depth, right.chain = right.g - left_g, right.h - left_h, right.depth + (chain < 0), chain
+    progress.nodes += 2
+    progress.pending += 2

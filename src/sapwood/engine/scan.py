@@ -1,0 +1,134 @@
+"""The best cut through a row of cells: the inner search of every grower.
+
+A *cell* is two int64 side by side. The first sums ``g``, a weighted target or a negative gradient. The second
+sums ``h``, a weight or a hessian, shifted above a count of rows. Both are fixed-point numbers, so sums are
+exact and the same in any order. Scales keep the sum of ``|g|`` and that of ``h`` within 2**50, and the
+second integer within 2**62.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.kernels.compile import inline, u64
+from sapwood.kernels.machine import trailing_zeros
+from sapwood.kernels.simd import bits, largest, load, maximum, minimum, splat, store, view, where
+
+SUM_BITS = 50
+TIE = 1e-9  # gains this near, as a share, are equal, and the first one wins
+_MAGIC = 1.5 * 2.0**52
+_MAGIC_BITS = int(np.float64(_MAGIC).view(np.int64))
+
+
+class Running(NamedTuple):
+    """Entry ``k`` is about the cut that sends the first ``k`` cells left."""
+
+    g: np.ndarray
+    h: np.ndarray
+    score: np.ndarray
+
+
+def new_running(n_cells: int) -> Running:
+    return Running(np.zeros(n_cells + 24, np.int64), np.zeros(n_cells + 24, np.int64), np.zeros(n_cells + 24))
+
+
+class Terms(NamedTuple):
+    """What a cut is judged by. The floats are in the cells' fixed-point units."""
+
+    count_bits: int
+    min_rows: int
+    min_weight: float = 0.0
+    l2: float = 0.0
+    paired: bool = False  # g holds two 32-bit sums, whose gains add up
+    direction: int = 0  # the sign that the right value less the left must have
+    low: float = -np.inf  # bounds on the children's values
+    high: float = np.inf
+
+
+def weight_bits(n_rows: int) -> int:
+    """Return the bits that are left for a sum of ``h``, beside the count."""
+    return min(SUM_BITS, 61 - n_rows.bit_length())
+
+
+@inline
+def as_floats(integers: np.ndarray) -> np.ndarray:
+    """Convert a vector of integers below 2**51. Only AVX-512 has one instruction for it."""
+    return view(integers + _MAGIC_BITS, np.float64) - _MAGIC
+
+
+@inline
+def as_integers(floats: np.ndarray) -> np.ndarray:
+    """Round a vector of floats below 2**51."""
+    return view(floats + _MAGIC, np.int64) - _MAGIC_BITS
+
+
+@inline
+def unpair(g: int) -> tuple[int, int]:
+    second = (g << 32) >> 32
+    return (g - second) >> 32, second
+
+
+@inline
+def run_up(cells: np.ndarray, first: int, count: int, running: Running) -> None:
+    """Write the running sums of ``count`` cells."""
+    g = h = 0
+    for k in range(count):
+        running.g[k], running.h[k] = g, h
+        g += cells[u64(2 * (first + k))]
+        h += cells[u64(2 * (first + k) + 1)]
+
+
+@inline
+def best_cut(
+    running: Running, count: int, missing: tuple[int, int], node: tuple[int, int], terms: Terms, floor: float
+) -> tuple[float, int, bool]:
+    """Return the score of the best cut above ``floor``, its entry, and whether the missing cell goes left.
+
+    The entry is -1 if there is none. Entry 0 parts the missing rows from the rest. With ``a`` and ``b`` the
+    children's ``h + l2``, the score is ``(a + b)`` times the gain over a node with ``h = a + b``. It is formed
+    from the difference of the children's means, which keeps its digits where the means are large.
+    """
+    count_mask = (1 << terms.count_bits) - 1
+    weight = (node[1] >> terms.count_bits) + 2 * terms.l2
+    node_g, other_g = unpair(node[0]) if terms.paired else (node[0], 0)
+    bounded = terms.direction != 0 or terms.low > -np.inf or terms.high < np.inf
+    best, best_entry, best_left = floor, -1, False
+    for missing_left in range(2 if missing[1] else 1):
+        base_g, base_h = missing[0] * missing_left, missing[1] * missing_left
+        most_rows = (node[1] & count_mask) - max(terms.min_rows, (missing[1] - base_h & count_mask) + 1)
+        store(running.h, count, splat(-base_h, 8))  # no rows, so the spare lanes are never valid
+        top = splat(0.0, 8)
+        for k in range(0, count, 8):
+            g, h = load(running.g, k, 8) + base_g, load(running.h, k, 8) + base_h
+            rows = h & count_mask
+            valid = (rows >= terms.min_rows) & (rows <= most_rows)
+            a = as_floats(h >> terms.count_bits) + terms.l2
+            b = weight - a
+            if terms.min_weight:
+                valid = valid & (minimum(a, b) >= terms.min_weight + terms.l2)
+            if terms.paired:
+                second = (g << 32) >> 32
+                d = as_floats((g - second) >> 32) * weight - a * node_g
+                e = as_floats(second) * weight - a * other_g
+                score = (d * d + e * e) / (a * b)
+            elif bounded:
+                left, right = as_floats(g), as_floats(node_g - g)
+                u = minimum(maximum(left / a, terms.low), terms.high)
+                v = minimum(maximum(right / b, terms.low), terms.high)
+                w = min(max(node_g / weight, terms.low), terms.high)
+                valid = valid & ((v - u) * terms.direction >= 0.0)
+                score = ((u - w) * (left * 2.0 - a * (u + w)) + (v - w) * (right * 2.0 - b * (v + w))) * weight
+            else:
+                d = as_floats(g) * weight - a * node_g
+                score = d * d / (a * b)
+            score = where(valid, score, 0.0)
+            store(running.score, k, score)
+            top = maximum(score, top)
+        if bits(top > best * (1 + TIE)):
+            best, best_left = largest(top), missing_left == 1
+            for k in range(0, count, 8):
+                near = bits(load(running.score, k, 8) >= best * (1 - TIE))
+                if near:
+                    best_entry = k + trailing_zeros(near)
+                    break
+    return best, best_entry, best_left

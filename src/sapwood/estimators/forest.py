@@ -1,0 +1,170 @@
+"""Bagging and random forests."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sapwood.data.training import Training
+from sapwood.engine.cart.bagging import Bags, Batch, Planter, out_of_bag
+from sapwood.engine.cart.grower import make_sample
+from sapwood.engine.cart.pilots import choose_rules, gather
+from sapwood.engine.cart.state import CRITERIA, Rules
+from sapwood.estimators.base import Classifier, Estimator, Regressor
+from sapwood.estimators.parameters import AUTO, COLUMNS, NONE, SHARE, Allowed, count, count_columns, one_of
+from sapwood.model.checks import require
+
+MAX_TREES = 1_000_000
+_AUTO_BINS = 255
+
+
+class Forest(Estimator):
+    """The mean of deep trees, each grown on a bootstrap sample with a fresh draw of columns at each node.
+
+    Args:
+        n_estimators: The number of trees.
+        max_features: Columns drawn at each node: ``"auto"`` (chosen by out-of-bag error), a count, a share,
+            ``"sqrt"``, ``"log2"``, or ``None`` for all of them, which is bagging.
+        criterion: What a split lowers: ``"squared_error"``; for classes ``"gini"``, ``"entropy"`` or ``"error"``.
+        max_depth: The most splits from the root to a leaf.
+        min_samples_split: The fewest draws, repeats included, that a node needs to be split. 6 is R's
+            ``nodesize=5``.
+        min_samples_leaf: The fewest distinct rows in a leaf. ``"auto"`` is chosen along with an automatic
+            ``max_features``, and is 1 otherwise.
+        max_samples: Draws for each tree, as a count or a share of the rows (of the groups, if there are any).
+        max_bins: The most bins of a column: ``"auto"``, a count, or ``None`` for exact cuts.
+
+    Attributes:
+        max_features_: The columns drawn at each node.
+        min_samples_leaf_: The fewest rows in a leaf.
+        oob_prediction_: Each row's prediction, or class probabilities, by the trees that left it out; else NaN.
+        oob_error_: The mean squared error, or the error rate, of those predictions.
+        oob_curve_: That error after each tree.
+    """
+
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        "n_estimators": count(1, MAX_TREES),
+        "max_features": AUTO | COLUMNS,
+        "min_samples_split": count(2),
+        "min_samples_leaf": AUTO | count(1),
+        "max_samples": count(1) | SHARE | NONE,
+        "max_bins": AUTO | count(2) | NONE,
+    }
+    _saved = (
+        *Estimator._saved,
+        *("max_features_", "min_samples_leaf_", "oob_prediction_", "oob_curve_", "_kept", "_groups", "_n_draws"),
+    )
+
+    def __init__(
+        self,
+        n_estimators: int = 500,
+        *,
+        max_features: Any = "auto",
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int | str = "auto",
+        max_samples: float | None = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _fit(self, training: Training, seed: int) -> dict[str, Any]:
+        y, weight, threads, n_trees = training.y, training.weight, self._threads, int(self.n_estimators)
+        bags = self._plan_bags(training, seed)
+        codes = training.codes(_AUTO_BINS if self.max_bins == "auto" else self.max_bins, threads)
+        heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()
+        planter = Planter(make_sample(codes, weight, min(bags.n_draws * heaviest, 255 * y.size)), y, bags, threads)
+        tuned = self.max_features == "auto"
+        columns = 1 if tuned else count_columns(self.max_features, training.table.n_columns)
+        leaf = 1 if self.min_samples_leaf == "auto" else self.min_samples_leaf
+        sizes: Any = map(int, (columns, self.max_depth or y.size, self.min_samples_split, leaf))
+        rules = Rules(CRITERIA[self.criterion], training.n_classes, *sizes)
+        batches: list[Batch] = []
+        if tuned:
+            rules, batches = choose_rules(planter, training, rules, n_trees, self.min_samples_leaf == "auto", threads)
+        batches += planter.grow(rules, sum(batch.trees.n_trees for batch in batches), n_trees)
+        model, left_out, members = gather(training, batches)
+        oob, curve = out_of_bag(model, left_out, training.table, y, weight, threads)
+        with np.errstate(invalid="ignore"):
+            prediction = model.respond(oob.sums / oob.counts[:, None])
+        return {
+            "ensemble_": model,
+            "max_features_": rules.max_features,
+            "min_samples_leaf_": rules.min_leaf,
+            "oob_prediction_": training.spread(prediction[:, :1] if training.n_classes == 1 else prediction, np.nan),
+            "oob_curve_": curve,
+            "_kept": training.kept,
+            "_groups": training.groups,
+            "_n_draws": bags.n_draws,
+            **self._fit_further(training, members),
+        }
+
+    def _fit_further(self, training: Training, members: np.ndarray) -> dict[str, Any]:
+        return {}
+
+    def _plan_bags(self, training: Training, seed: int) -> Bags:
+        n_units = training.y.size if training.groups is None else int(training.groups.max()) + 1
+        size = 1.0 if self.max_samples is None else self.max_samples
+        n_draws = int(size) if isinstance(size, Integral) else max(1, round(size * n_units))
+        return Bags(seed, training.y.size, n_draws, training.groups)
+
+    def _check_loaded(self) -> None:
+        n_rows = int(np.count_nonzero(self._kept))
+        require(self._kept.dtype == bool and self._kept.shape == self.oob_prediction_.shape[:1], "rows disagree")
+        require(self.oob_curve_.shape == (self.ensemble_.trees.n_trees,), "the out-of-bag curve has the wrong length")
+        require(n_rows > 0 and count(1).test(self._n_draws), "the bags are empty")
+        groups = self._groups
+        require(
+            groups is None or (groups.shape == (n_rows,) and 0 <= groups.min() <= groups.max() < n_rows), "bad groups"
+        )
+
+    @property
+    def oob_error_(self) -> float:
+        self._require_fitted()
+        return float(self.oob_curve_[-1])
+
+    def left_out(self, first: int, stop: int) -> np.ndarray:
+        """Return, for these trees and each training row, whether it was out of bag. One of weight zero is not."""
+        self._require_fitted()
+        bags = Bags(self.seed_, int(np.count_nonzero(self._kept)), self._n_draws, self._groups)
+        left_out = np.zeros((stop - first, self._kept.size), bool)
+        left_out[:, self._kept] = bags.draws(first, stop) == 0
+        return left_out
+
+    def proximity(self, X: Any, n_neighbors: int = 10) -> Any:
+        """Return each row's nearest rows of ``X``, by the share of trees in which they meet in a leaf."""
+        from sapwood.analysis.proximity import proximity
+
+        return proximity(self, X, n_neighbors)
+
+
+class ForestRegressor(Regressor, Forest):
+    __doc__ = Forest.__doc__
+    _allowed: ClassVar[dict[str, Allowed]] = Forest._allowed | {"criterion": one_of("squared_error")}
+
+
+class ForestClassifier(Classifier, Forest):
+    __doc__ = Forest.__doc__
+    _allowed: ClassVar[dict[str, Allowed]] = Forest._allowed | {"criterion": one_of("gini", "entropy", "error")}
+
+    def __init__(
+        self,
+        n_estimators: int = 500,
+        *,
+        max_features: Any = "auto",
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int | str = "auto",
+        max_samples: float | None = None,
+        max_bins: int | str | None = "auto",
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())

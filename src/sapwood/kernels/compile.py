@@ -1,0 +1,68 @@
+"""The one way that a function becomes machine code.
+
+Kernels release the GIL, never allocate and check no bounds: Python hands them every array, checked.
+Without Numba's reference counts (``_nrt=False``) they compile faster and slicing is free.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.core.caching import FunctionCache
+
+Compiled = Callable[..., Any]  # Numba checks the types of a call, by rules that are not Python's
+Record = Any  # an element of a structured array, whose fields a kernel reads and writes as attributes
+
+# Casts for kernels. An unsigned index skips the test for a negative one, but mixed with int64 it makes a float.
+i64: Any = np.int64
+u64: Any = np.uint64
+u32: Any = np.uint32
+
+_PACKAGE = Path(__file__).parents[1]
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Compiled:
+    """Compile a function that Python calls, and keep its machine code on disk."""
+    compiled = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in every process
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def routine(function: Callable[..., Any]) -> Compiled:
+    """Compile a function that only kernels call. Without an entry from Python it compiles sooner."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Compiled:
+    """Compile a routine into each of its callers."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+class _Cache(FunctionCache):
+    """Numba notices a change to a kernel's own file only. This also notices one to what it imports."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*super()._index_key(signature, codegen), source_digest(Path(self._py_func.__code__.co_filename)))
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next process time, not this one its result
+            super().save_overload(signature, data)
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Return a hash of a source file and of every module of this package that it imports."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module in re.findall(rb"^from sapwood\.([\w.]+) import", source, re.MULTILINE):
+        imported = _PACKAGE.joinpath(*module.decode().split(".")).with_suffix(".py")
+        digest.update(source_digest(imported).encode())
+    return digest.hexdigest()

@@ -1,0 +1,113 @@
+"""Single instructions that Numba has no name for."""
+
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+
+
+@intrinsic
+def peek(typing: Any, address: Any, dtype: Any) -> Any:
+    """Read one number from an address. The caller keeps its array alive."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = context.get_value_type(dtype.instance_type).as_pointer()
+        return builder.load(builder.inttoptr(args[0], pointer), align=1)
+
+    return dtype.instance_type(types.int64, dtype), build
+
+
+@intrinsic
+def address_of(typing: Any, array: Any) -> Any:
+    """Return the address of an array's first element."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, I64)
+
+    return types.int64(array), build
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching an element, by flat index, into the cache. Any index is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def trailing_zeros(typing: Any, value: Any) -> Any:
+    """Return the position of the lowest set bit, or 64."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
+def bit_length(typing: Any, value: Any) -> Any:
+    """As ``int.bit_length``, for a non-negative integer."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(I64(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
+def select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """Choose between two integers without a branch, for a condition that cannot be foreseen."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), build
+
+
+@intrinsic
+def acquire(typing: Any, array: Any, index: Any) -> Any:
+    """Read an int64, and see all that its writer wrote before ``release``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(array, types.intp), build
+
+
+@intrinsic
+def release(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write an int64 for another thread to ``acquire``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store_atomic(args[2], _element(context, builder, signature, args), "release", 8)
+
+    return types.void(array, types.intp, types.int64), build
+
+
+@intrinsic
+def yield_core(typing: Any) -> Any:
+    """Let another thread run on this core."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
+
+    return types.void(), build

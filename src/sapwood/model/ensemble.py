@@ -1,0 +1,111 @@
+"""The one model: a tree, a forest and a boosted model are all a sum of trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sapwood.data.schema import Schema
+from sapwood.data.table import Table
+from sapwood.kernels.threads import spans, thread_map
+from sapwood.model.features import Features
+from sapwood.model.nodes import Trees
+from sapwood.model.walk import Walker, new_walker, read_block, walk_block
+
+LINKS = ("identity", "log", "shares", "logit")
+_NO_SUMS, _NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """``raw = intercept + sum of the trees / divisor``, and the link turns that into a prediction.
+
+    Two classes have one output, that of the second class; more classes have one each. With the link
+    ``shares`` the outputs are probabilities already, and with ``logit`` they are log odds or softmax scores.
+    """
+
+    schema: Schema
+    features: Features
+    trees: Trees
+    intercept: np.ndarray
+    link: str
+    divisor: float = 1.0
+
+    @property
+    def n_outputs(self) -> int:
+        return self.intercept.size
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        """The features that some split looks at."""
+        return np.flatnonzero(np.bincount(self.trees.feature + 1, minlength=2)[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
+
+    def raw(self, table: Table, threads: int = 1) -> np.ndarray:
+        """Return the predictions before the link, by rows and outputs."""
+        sums = np.zeros((table.n_rows, self.n_outputs))
+
+        def visit(walker: Walker, start: int, count: int) -> None:
+            walk_block(self.trees, walker, count, sums[start : start + count].ravel(), _NO_LEAVES)
+
+        self.each_block(table, visit, threads)
+        sums /= self.divisor
+        sums += self.intercept
+        return sums
+
+    def leaves(self, table: Table, threads: int = 1) -> np.ndarray:
+        """Return each row's leaf in each tree, counted from that tree's root."""
+        leaves = np.empty((table.n_rows, self.trees.n_trees), np.int32)
+
+        def visit(walker: Walker, start: int, count: int) -> None:
+            walk_block(self.trees, walker, count, _NO_SUMS, leaves[start : start + count])
+
+        self.each_block(table, visit, threads)
+        return leaves
+
+    def each_block(self, table: Table, visit: Callable[[Walker, int, int], Any], threads: int) -> list[Any]:
+        """Return ``visit(walker, first row, rows)`` for each block of rows, with its features in ``walker.x``.
+
+        The blocks depend on the model and the table alone, so sums over them do not depend on the threads.
+        """
+        per_tree = self.trees.nodes.size // self.trees.n_trees
+        size = max(512, min(per_tree // 2, table.n_rows // 16, 32_768))  # a large tree is read once a block
+        size = max(16, min(size, (1 << 22) // max(self.used.size, 1)))
+        threads = threads if table.n_rows * self.trees.n_trees > 20_000 else 1
+        results = []
+        for first, count, layout in table.chunks():
+
+            def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> Any:
+                walker = new_walker(self.features.source.size, span[1] - span[0])
+                read_block(layout, self.features, self.used, span[0], span[1] - span[0], walker.x)
+                return visit(walker, first + span[0], span[1] - span[0])
+
+            results += thread_map(run, spans(count, size), threads)
+        return results
+
+    def respond(self, raw: np.ndarray) -> np.ndarray:
+        """Apply the link: return a number for each row, or each class's probability."""
+        if self.link in ("identity", "log"):
+            return raw[:, 0] if self.link == "identity" else np.exp(raw[:, 0])
+        if raw.shape[1] > 1:
+            if self.link == "shares":
+                return raw
+            odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+            return odds / odds.sum(axis=1, keepdims=True)
+        if self.link == "shares":
+            return np.hstack([1 - raw, raw])
+        return 1 / (1 + np.exp(np.minimum(raw * (1, -1), 700)))
+
+    def part(self, first: int, stop: int) -> "Ensemble":
+        """Return a run of the trees as a model: their mean for a forest, their sum otherwise."""
+        divisor = float(stop - first) if self.divisor > 1 else 1.0
+        return replace(self, trees=self.trees.part(first, stop), divisor=divisor)
+
+    def gain_by_column(self) -> np.ndarray:
+        """Return the sum of the gains of each column's splits, per tree for a forest."""
+        gains = np.bincount(self.trees.feature + 1, self.trees.gain, self.features.source.size + 1)[1:]
+        return np.bincount(self.features.source, gains, len(self.schema.columns)) / self.divisor

@@ -1,0 +1,40 @@
+"""What splits look at: the user's columns, and numbers looked up by a column's level.
+
+Feature ``j`` is column ``j``. Further features give each level of a many-level category a number, such as its
+target mean. A cut on one is still a set of levels, but thousands of splits can share the one table.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.data.table import read_column
+from sapwood.kernels.compile import i64, routine
+
+
+class Features(NamedTuple):
+    source: np.ndarray  # each feature's column
+    starts: np.ndarray  # of each feature's table in `numbers`, and the end of the last; a plain one is empty
+    numbers: np.ndarray  # by level; a missing or unseen level stays missing
+
+    def lookup(self, feature: int) -> np.ndarray:
+        return self.numbers[self.starts[feature] : self.starts[feature + 1]]
+
+
+def make_features(n_columns: int, lookups: Sequence[tuple[int, np.ndarray]] = ()) -> Features:
+    """Return the plain features, followed by one for each pair of a column and its numbers."""
+    source = np.array([*range(n_columns), *(column for column, _ in lookups)], np.int64)
+    starts = np.cumsum([0] * (n_columns + 1) + [numbers.size for _, numbers in lookups])
+    return Features(source, starts, np.concatenate([np.empty(0), *(numbers for _, numbers in lookups)]))
+
+
+@routine
+def read_feature(layout: np.ndarray, features: Features, feature: int, start: int, out: np.ndarray) -> None:
+    """Fill ``out`` with a feature's values from row ``start`` on."""
+    read_column(layout, features.source[feature], start, out)
+    first = features.starts[feature]
+    if features.starts[feature + 1] > first:
+        for i in range(out.size):
+            if out[i] >= 0:
+                out[i] = features.numbers[first + i64(out[i])]

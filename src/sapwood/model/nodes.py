@@ -1,0 +1,141 @@
+"""Trees as flat arrays.
+
+A node is 16 bytes. ``test`` holds its flags and, above them, a feature or an output.
+
+* A split sends a row to node ``child`` (left) or ``child + 1`` (right), counted from the tree's root, and
+  always later than itself. Missing values go left if ``MISSING_LEFT``. Otherwise ``x < cut`` goes left, so
+  a cut of -inf parts the missing from the rest.
+* A category split names the levels that do not go the way of the missing values. With ``MASK`` they are
+  the bits of the whole number ``cut``. With ``POOLED``, ``cut`` is a position in the tree's part of
+  ``pool``, which holds a count and that many rising levels; then, likewise, any levels that are known to
+  have gone the other way.
+* A ``LEAF`` adds ``cut`` to one output. With ``POOLED``, ``cut`` is a position in the pool, which holds a
+  count and that many pairs of an output and a value.
+* ``CHAINED`` marks a split that carries on its parent's multiway split.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.kernels.compile import i64, inline, kernel, u64
+
+MISSING_LEFT, LEAF, MASK, POOLED, CHAINED = 1, 2, 4, 8, 16
+FLAG_BITS = 5
+MASK_LEVELS = 53  # the bits of a float64's whole numbers
+
+NODE = np.dtype([("cut", np.float64), ("test", np.uint32), ("child", np.uint32)])
+
+
+class Trees(NamedTuple):
+    nodes: np.ndarray
+    rows: np.ndarray  # uint32: training rows that reached each node
+    weight: np.ndarray  # their weight, with repeated draws
+    gain: np.ndarray  # the fall in impurity or loss at each split
+    pool: np.ndarray
+    starts: np.ndarray  # of each tree in `nodes`, and the end of the last
+    pool_starts: np.ndarray  # likewise in `pool`
+
+    @property
+    def n_trees(self) -> int:
+        return self.starts.size - 1
+
+    @property
+    def is_leaf(self) -> np.ndarray:
+        return self.nodes["test"] & LEAF > 0
+
+    @property
+    def feature(self) -> np.ndarray:
+        """Each split's feature, and -1 at the leaves."""
+        return np.where(self.is_leaf, -1, (self.nodes["test"] >> FLAG_BITS).astype(np.int32))
+
+    @property
+    def tree_of_node(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n_trees), np.diff(self.starts))
+
+    @property
+    def left(self) -> np.ndarray:
+        """Each split's left child as a position in ``nodes``, and -1 at the leaves."""
+        return np.where(self.is_leaf, -1, self.nodes["child"] + self.starts[self.tree_of_node])
+
+    def part(self, first: int, stop: int) -> "Trees":
+        """Return a run of the trees, sharing their memory."""
+        starts, pool_starts = self.starts[first : stop + 1], self.pool_starts[first : stop + 1]
+        nodes, rows, weight, gain = (array[starts[0] : starts[-1]] for array in self[:4])
+        pool = self.pool[pool_starts[0] : pool_starts[-1]]
+        return Trees(nodes, rows, weight, gain, pool, starts - starts[0], pool_starts - pool_starts[0])
+
+    def levels(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the levels that a category split sends against the missing values, and those seen with them."""
+        cut, test, _ = self.nodes[node].item()
+        if test & MASK:
+            return np.flatnonzero(int(cut) >> np.arange(MASK_LEVELS) & 1), np.empty(0, np.int64)
+        pool = self.pool[self.pool_starts[np.searchsorted(self.starts, node, "right") - 1] + int(cut) :]
+        others = pool[1 + int(pool[0]) :]
+        return pool[1 : 1 + int(pool[0])].astype(np.int64), others[1 : 1 + int(others[0])].astype(np.int64)
+
+    def values(self, n_outputs: int) -> np.ndarray:
+        """Return what each node adds to each output: at a split, the weighted mean over its leaves."""
+        values = np.zeros((self.nodes.size, n_outputs))
+        _fill_values(self, values)
+        return values
+
+
+def empty_trees(n_trees: int, n_nodes: int, n_pooled: int) -> Trees:
+    """Return room for a grower to write trees in."""
+    per_node = (np.empty(n_nodes, dtype) for dtype in (NODE, np.uint32, np.float64, np.float64))
+    return Trees(*per_node, np.empty(n_pooled), *np.zeros((2, n_trees + 1), np.int64))  # type: ignore[call-arg]
+
+
+def join_trees(parts: Sequence[Trees]) -> Trees:
+    """Return a copy of several runs of trees as one."""
+    nodes = np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(NODE)  # records copy slowly
+    arrays = (np.concatenate([part[field] for part in parts]) for field in (1, 2, 3, 4))
+    sizes = (np.concatenate([[0], *(np.diff(part[field]) for part in parts)]) for field in (5, 6))
+    return Trees(nodes, *arrays, *map(np.cumsum, sizes))
+
+
+@inline
+def goes_right(cut: float, test: int, pool: np.ndarray, x: float) -> bool:
+    """Return the way that a split sends a value. ``pool`` starts at the split's tree."""
+    missing_right = test & MISSING_LEFT == 0
+    if test & (MASK | POOLED) == 0:
+        return (x >= cut) | ((x != x) & missing_right)
+    if test & MASK:
+        level = i64(x if x >= 0 else MASK_LEVELS)
+        return ((i64(cut) >> level) & 1 != 0) != missing_right
+    at = u64(cut) + u64(1)
+    span = u64(pool[at - u64(1)])
+    while span > 1:
+        half = span >> u64(1)
+        at += half * u64(pool[at + half] <= x)
+        span -= half
+    return (pool[at] == x) != missing_right
+
+
+@inline
+def add_leaf(cut: float, test: int, pool: np.ndarray, share: float, out: np.ndarray, at: int) -> None:
+    """Add ``share`` of a leaf's values to the outputs that start at ``out[at]``."""
+    if test & POOLED == 0:
+        out[u64(at + (test >> FLAG_BITS))] += share * cut
+    else:
+        first = i64(cut) + 1
+        for pair in range(first, first + 2 * i64(pool[first - 1]), 2):
+            out[u64(at + i64(pool[u64(pair)]))] += share * pool[u64(pair + 1)]
+
+
+@kernel
+def _fill_values(trees: Trees, values: np.ndarray) -> None:
+    for tree in range(trees.starts.size - 1):
+        root, pool = trees.starts[tree], trees.pool[trees.pool_starts[tree] :]
+        for index in range(trees.starts[tree + 1] - 1, root - 1, -1):
+            node = trees.nodes[index]
+            if node.test & LEAF:
+                add_leaf(node.cut, node.test, pool, 1.0, values[index], 0)
+                continue
+            left = root + node.child
+            both = trees.weight[left] + trees.weight[left + 1]
+            share = trees.weight[left + 1] / both if both > 0 else 0.5
+            for k in range(values.shape[1]):
+                values[index, k] = values[left, k] + share * (values[left + 1, k] - values[left, k])
