@@ -1,0 +1,50 @@
+"""A result as plain text for a terminal, and as HTML for a notebook."""
+
+import textwrap
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from sapwood.analysis.result import Result
+
+_MOST_ROWS, _MOST_COLUMNS, _WIDTH = 30, 20, 100
+
+
+def as_text(result: "Result") -> str:
+    with pd.option_context("display.unicode.east_asian_width", True):
+        tables = [_cells(table).to_string(**_layout(table)) for table in result.shown_tables()]
+    notes = "\n".join(textwrap.fill(printable(note), _WIDTH) for note in result.notes)
+    return "\n\n".join(filter(None, [printable(result.title), *tables, notes]))
+
+
+def as_html(result: "Result") -> str:
+    tables = "".join(_cells(table).to_html(**_layout(table), border=0) for table in result.shown_tables())
+    notes = "".join(f"<p>{escape(note)}</p>" for note in result.notes)
+    # The two classes keep a notebook from reading what stands between dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(result.title)}</b></p>{tables}{notes}</div>'
+
+
+def printable(value: Any) -> str:
+    """Return a user's text with its control characters spelt out, so that none of them steers a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def figure(number: float) -> str:
+    """Return a measurement with four significant digits, or all the whole digits of a large one."""
+    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.4g}"
+
+
+def _layout(table: pd.DataFrame) -> dict[str, Any]:
+    labelled = table.index.name is not None or not isinstance(table.index, pd.RangeIndex)
+    return {"index": labelled, "max_rows": _MOST_ROWS, "max_cols": _MOST_COLUMNS}
+
+
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    if len(table) > 2 * _MOST_ROWS:  # only the two ends are shown
+        table = pd.concat([table.head(_MOST_ROWS), table.tail(_MOST_ROWS)])
+    cells = table.astype(object).map(
+        lambda v: printable(v) if not isinstance(v, float) else figure(v) if v == v else ""
+    )
+    return cells.rename(index=printable, columns=printable)

@@ -1,0 +1,104 @@
+"""One quiet look for every plot.
+
+A drawing function is decorated with ``@styled``, starts with ``ax = axes(ax)``, and passes whatever the user
+wrote (column names, levels, classes) through ``label``.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib as mpl
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sapwood.views.results import printable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+COLOURS = BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
+    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442"),
+)
+INK, GREY, FAINT = "#262626", "#808080", "#E6E6E6"
+SEQUENTIAL, DIVERGING = "Blues", "RdBu_r"
+SIZE = (6.4, 4.0)
+
+_WIDE_FONTS = (
+    *("Noto Sans CJK KR", "Noto Sans CJK JP", "Noto Sans KR", "NanumGothic", "WenQuanYi Zen Hei"),
+    *("Apple SD Gothic Neo", "Hiragino Sans", "Arial Unicode MS", "Malgun Gothic", "Microsoft YaHei"),
+)
+
+
+@cache
+def fonts() -> list[str]:
+    """Return Matplotlib's own font, then those on this machine that have the East Asian scripts it lacks."""
+    installed = set(font_manager.get_font_names())
+    return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
+
+
+def look() -> Any:
+    """Return a context in which new artists get the look. The user's settings are back when it ends."""
+    settings: Any = {
+        "font.family": fonts(),
+        "font.size": 9.5,
+        "text.color": INK,
+        "text.usetex": False,
+        "text.parse_math": True,  # else the backslashes that `label` adds would show
+        "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+        "axes.titlelocation": "left",
+        "axes.titlesize": 11,
+        "legend.frameon": False,
+        "lines.linewidth": 1.6,
+        "lines.markersize": 4,
+    }
+    return mpl.rc_context(settings)
+
+
+def styled(draw: Callable[P, R]) -> Callable[P, R]:
+    """Make a drawing function run within ``look()``."""
+
+    @wraps(draw)
+    def drawing(*args: P.args, **options: P.kwargs) -> R:
+        with look():
+            return draw(*args, **options)
+
+    return drawing
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: Any = "y") -> Axes:
+    """Return the axes to draw on: those given, or those of a new pyplot figure. ``grid`` is x, y, both or None."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelcolor=INK, labelsize=9, labelfontfamily=fonts())
+    for text in (ax.xaxis.label, ax.yaxis.label):
+        text.set(fontfamily=fonts(), fontsize=9.5, color=INK)
+    ax.set_axisbelow(True)
+    ax.grid(False)
+    if grid:
+        ax.grid(True, axis=grid, color=FAINT, linewidth=0.7)
+    return ax
+
+
+@styled
+def detached_axes(size: tuple[float, float] = SIZE) -> Axes:
+    """Return the axes of a figure that pyplot does not know, which needs no display and no closing."""
+    return Figure(figsize=size, layout="constrained").add_subplot()
+
+
+def shorten(value: Any, most: int = 32) -> str:
+    """Return a user's text on one line of at most so many characters. Both ends stay: either may tell names apart."""
+    text = printable(value)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def label(value: Any, most: int = 32) -> str:
+    """Return a user's text, shortened, in the form that Matplotlib draws as it stands."""
+    text = shorten(value, most).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text  # a legend skips labels that start with an underscore
