@@ -1,0 +1,156 @@
+"""Values, and the sides of splits, in the words of the user's own columns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.data.column import Column
+from sapwood.model.ensemble import Ensemble
+from sapwood.model.nodes import FLAG_BITS, MASK, MISSING_LEFT, POOLED
+
+_DAY = 24 * 3600 * 10**9  # in nanoseconds
+
+
+def number_text(number: float, digits: int = 4) -> str:
+    """Return a measured number, such as an error or a prediction: its whole part, and at least ``digits`` digits."""
+    if 10 ** (digits - 1) <= abs(number) < 1e15:
+        return f"{number:,.0f}"
+    return f"{number + 0.0:.{digits}g}"
+
+
+def exact_text(number: float) -> str:
+    """Return a cut or a cell with the digits that it was given, or six if it is one of a continuum."""
+    if abs(number) < 1e17 and float(2 * number).is_integer():
+        return f"{number + 0.0:.17g}"
+    if float(f"{number:.12g}") == float(f"{number:.15g}"):
+        return f"{number:.12g}"
+    from_float32 = (math.frexp(number)[0] * 2**26).is_integer()
+    least = int(math.log10(abs(number))) + 4 if 1000 <= abs(number) < 1e17 else 6
+    for digits in range(least, 17):  # 1.0000000053 must not pass for 1
+        if from_float32 or float(f"{number:.{digits}g}") != float(f"{number:.{max(digits - 3, 1)}g}"):
+            return f"{number:.{digits}g}"
+    return repr(float(number))
+
+
+def value_text(column: Column, number: float) -> str:
+    """Return one of a column's encoded numbers as the user knows it: a level, a date, a number or "missing"."""
+    if number != number:
+        return "missing"
+    if column.kind == "boolean" and number in (0, 1):
+        return str(bool(number))
+    value = column.decode(number)
+    if column.levels or isinstance(value, int):
+        return str(value)
+    if isinstance(value, float):
+        return exact_text(value)
+    if column.kind == "datetime" and value == value.normalize():
+        return str(value.date())
+    return str(value).removesuffix(" 00:00:00").removeprefix("0 days ")
+
+
+def cut_text(column: Column, cut: float) -> str:
+    """Return a cut. Between two dates it lies at noon, and the next date parts them just as well."""
+    if column.kind == "datetime" and column.origin % _DAY == 0 and cut % _DAY == _DAY / 2:
+        cut += _DAY / 2
+    return value_text(column, cut)
+
+
+def listing(items: Sequence[Any], most: int | None = None) -> str:
+    """Return items with commas between them, cut short after ``most``."""
+    if most is None or len(items) <= most + 1:
+        return ", ".join(map(str, items))
+    return f"{', '.join(map(str, items[:most]))} and {len(items) - most:,} more"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The values of one column that take one side of a split, or of several splits in a row.
+
+    These are a category's ``levels`` (positions) or else ``low <= x < high``, and perhaps the missing values.
+    Those follow the larger side unless the split learned otherwise, and only then does the text speak of them.
+    """
+
+    column: Column
+    missing: bool
+    learned: bool = False
+    low: float = -math.inf
+    high: float | None = None
+    levels: frozenset[int] | None = None
+
+    def __and__(self, other: "Condition") -> "Condition":
+        highs = [high for high in (self.high, other.high) if high is not None]
+        sets = [levels for levels in (self.levels, other.levels) if levels is not None]
+        return Condition(
+            self.column,
+            self.missing and other.missing,
+            self.learned or other.learned,
+            max(self.low, other.low),
+            min(highs, default=None),
+            frozenset.intersection(*sets) if sets else None,
+        )
+
+    def text(self, most: int | None = None, name: str | None = None) -> str:
+        """Return the condition with at most ``most`` levels, and with ``name`` in place of the column's own."""
+        name = str(self.column.name) if name is None else name
+        if self.levels == frozenset() or (self.high is not None and self.high <= self.low):
+            return f"{name} is {'missing' if self.missing else 'nothing'}".strip()
+        if self.levels is None and self.low == -math.inf and self.high is None:
+            return f"{name} is {'anything' if self.missing else 'not missing'}".strip()
+        words = self._range_text(name) if self.levels is None else self._levels_text(name, self.levels, most)
+        return words.strip() + (" or missing" if self.missing and self.learned else "")
+
+    def _levels_text(self, name: str, positions: frozenset[int], most: int | None) -> str:
+        levels = [self.column.levels[position] for position in sorted(positions)]
+        if not name:
+            return listing(levels, most)
+        return f"{name} = {levels[0]}" if len(levels) == 1 else f"{name} in {{{listing(levels, most)}}}"
+
+    def _range_text(self, name: str) -> str:
+        column, has_low = self.column, self.low > -math.inf
+        if column.kind in ("ordered", "boolean"):
+            size = len(column.levels) or 2
+            first = math.ceil(max(self.low, 0))
+            last = math.ceil(size if self.high is None else min(self.high, size)) - 1
+            low, high = value_text(column, min(first, size - 1)), value_text(column, max(last, 0))
+            if first == last:
+                return f"{name} = {low}" if name else low
+            has_high, below = last < size - 1, "<="
+            has_low = first > 0
+        else:
+            has_high, below = self.high is not None, "<"
+            low, high = cut_text(column, self.low), cut_text(column, self.high or 0.0)
+            if low == high:
+                low, high = repr(self.low), repr(self.high or 0.0)
+        if has_low and has_high:
+            return f"{low} <= {name} {below} {high}"
+        return f"{name} >= {low}" if has_low else f"{name} {below} {high}"
+
+
+def split_sides(model: Ensemble, node: int, seen_only: bool = True) -> tuple[Condition, Condition]:
+    """Return the conditions of a split's left and right child. ``node`` is a position in ``model.trees.nodes``.
+
+    Levels that had no training row at the split go with the missing values. A single tree knows which those
+    are, and with ``seen_only`` they are left out, as R does.
+    """
+    trees = model.trees
+    cut, test, child = trees.nodes[node].item()
+    feature, missing_left = test >> FLAG_BITS, bool(test & MISSING_LEFT)
+    column = model.schema.columns[model.features.source[feature]]
+    first = child + trees.starts[np.searchsorted(trees.starts, node, "right") - 1]
+    left_weight, right_weight = trees.weight[first : first + 2]
+    learned = bool(left_weight < right_weight if missing_left else right_weight <= left_weight)
+    left, right = Condition(column, missing_left, learned), Condition(column, not missing_left, learned)
+    if test & (MASK | POOLED):
+        against, along = (frozenset(levels.tolist()) for levels in trees.levels(node))
+        if not (seen_only and test & POOLED and (along or trees.n_trees == 1)):
+            along = frozenset(range(len(column.levels))) - against
+        sets = (along, against) if missing_left else (against, along)
+    elif (numbers := model.features.lookup(feature)).size:
+        goes_left = np.where(np.isnan(numbers), missing_left, numbers < cut)
+        sets = frozenset(np.flatnonzero(goes_left).tolist()), frozenset(np.flatnonzero(~goes_left).tolist())
+    else:
+        return replace(left, high=cut), replace(right, low=cut)
+    return replace(left, levels=sets[0]), replace(right, levels=sets[1])
