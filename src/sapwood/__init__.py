@@ -16,6 +16,7 @@ _HOMES = {
     "ForestClassifier": "estimators.forest",
     "load": "estimators.storage",
     "read_table": "data.files",
+    "plot_partition": "views.partition",
 }
 
 __all__ = [*_HOMES, "datasets"]

@@ -92,33 +92,41 @@ class Condition:
             frozenset.intersection(*sets) if sets else None,
         )
 
+    @property
+    def is_discrete(self) -> bool:
+        return self.column.kind in ("category", "ordered", "boolean")
+
+    def positions(self) -> Sequence[int]:
+        """Return the levels that satisfy a condition on a category, an ordered category or a boolean."""
+        if self.levels is not None:
+            return sorted(self.levels)
+        size = len(self.column.levels) or 2
+        return range(math.ceil(max(self.low, 0)), size if self.high is None else math.ceil(np.clip(self.high, 0, size)))
+
     def text(self, most: int | None = None, name: str | None = None) -> str:
         """Return the condition with at most ``most`` levels, and with ``name`` in place of the column's own."""
         name = str(self.column.name) if name is None else name
-        if self.levels == frozenset() or (self.high is not None and self.high <= self.low):
-            return f"{name} is {'missing' if self.missing else 'nothing'}".strip()
+        if not self.positions() if self.is_discrete else self.high is not None and self.high <= self.low:
+            return f"{name} is {'missing' if self.missing else 'any other level'}".strip()
         if self.levels is None and self.low == -math.inf and self.high is None:
             return f"{name} is {'anything' if self.missing else 'not missing'}".strip()
-        words = self._range_text(name) if self.levels is None else self._levels_text(name, self.levels, most)
+        words = self._range_text(name) if self.levels is None else self._levels_text(name, most)
         return words.strip() + (" or missing" if self.missing and self.learned else "")
 
-    def _levels_text(self, name: str, positions: frozenset[int], most: int | None) -> str:
-        levels = [self.column.levels[position] for position in sorted(positions)]
+    def _levels_text(self, name: str, most: int | None) -> str:
+        levels = [self.column.levels[position] for position in self.positions()]
         if not name:
             return listing(levels, most)
         return f"{name} = {levels[0]}" if len(levels) == 1 else f"{name} in {{{listing(levels, most)}}}"
 
     def _range_text(self, name: str) -> str:
         column, has_low = self.column, self.low > -math.inf
-        if column.kind in ("ordered", "boolean"):
-            size = len(column.levels) or 2
-            first = math.ceil(max(self.low, 0))
-            last = math.ceil(size if self.high is None else min(self.high, size)) - 1
-            low, high = value_text(column, min(first, size - 1)), value_text(column, max(last, 0))
+        if self.is_discrete:
+            first, last = self.positions()[0], self.positions()[-1]
+            low, high = value_text(column, first), value_text(column, last)
             if first == last:
                 return f"{name} = {low}" if name else low
-            has_high, below = last < size - 1, "<="
-            has_low = first > 0
+            has_low, has_high, below = first > 0, last < len(column.levels) - 1, "<="
         else:
             has_high, below = self.high is not None, "<"
             low, high = cut_text(column, self.low), cut_text(column, self.high or 0.0)
