@@ -1,6 +1,7 @@
 """Writing predictions batch by batch, as CSV or Parquet."""
 
 import gzip
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -25,7 +26,7 @@ _UNWRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip", ".b
 
 
 def check_output(out: FilePath | None, inputs: Iterable[FilePath | None]) -> None:
-    """Refuse an output that is one of the inputs, under any name, or lies inside an input folder."""
+    """Refuse an output that cannot be written, is one of the inputs under any name, or lies in an input folder."""
     if out is None or out == "-":
         return
     target = Path(out).resolve()
@@ -38,6 +39,11 @@ def check_output(out: FilePath | None, inputs: Iterable[FilePath | None]) -> Non
         files = source.rglob("*") if source.is_dir() else [source]
         if target.is_file() and any(_same(file, target) for file in files):
             raise InputError(f"The output {out} would overwrite the input {given}. Choose another name.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {out}: there is no folder {Path(out).parent}.")
+    is_device = Path(out).exists() and not Path(out).is_file()
+    if not is_device and not all(os.access(place, os.W_OK) for place in (target, target.parent) if place.exists()):
+        raise InputError(f"Cannot write {out}: it or its folder is read-only.")
 
 
 def _same(one: Path, other: Path) -> bool:

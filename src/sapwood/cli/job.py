@@ -1,0 +1,150 @@
+"""A table to learn from, read and parted into features, target, weights and held-out rows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from sapwood.cli import screen
+from sapwood.cli.options import Learning, Reading
+from sapwood.cli.settings import match_columns, parse_settings
+from sapwood.cli.tables import Rows, read_options, read_rows, refuse_rows, with_target
+from sapwood.data.files import match_name, read_with_notes
+from sapwood.data.files.names import listed
+from sapwood.data.files.source import counted
+from sapwood.data.frames import Frame
+from sapwood.data.schema import Schema
+from sapwood.errors import InputError
+
+_MOST_NUMBERED_CLASSES = 10
+_ROWS_PER_CLASS = 5
+_KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date", "duration": "duration"}
+
+
+@dataclass(frozen=True)
+class Job:
+    X: pd.DataFrame
+    y: pd.Series
+    classify: bool
+    schema: Schema
+    settings: dict[str, Any]
+    weight: pd.Series | None
+    groups: pd.Series | None
+    time: pd.Series | None
+    test: Rows | None
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.classify else "regression"
+
+
+def read_job(learning: Learning, reading: Reading) -> Job:
+    if learning.group and learning.time:
+        raise InputError("Give --group or --time, not both.")
+    if learning.table == learning.test == "-":
+        raise InputError("Standard input can be the table or --test, not both.")
+    settings: dict[str, Any] = {"random_state": learning.seed, "n_jobs": learning.threads} | parse_settings(
+        learning.settings
+    )
+    table, roles = _read(learning, reading, settings.get("categorical_features") or [])
+    table = with_target(table, roles["--target"])
+    y = table[roles["--target"]]
+    weight, groups, time = (_helper(table, roles.get(option), option) for option in ("--weight", "--group", "--time"))
+    X = table.drop(columns=[name for option, name in roles.items() if option != "--time"])
+    if X.columns.empty:
+        raise InputError(f"The table has no column to predict {y.name!r} from.")
+    classify = _is_classification(y, learning.task)
+    y = _as_classes(y) if classify else y
+    settings = match_columns(settings, list(X.columns))
+    schema = Schema.infer(Frame(X), settings.get("categorical_features"))
+    _describe(X, y, classify, schema)
+    classes = y.unique().tolist() if classify else None
+    test = None if learning.test is None else read_rows(learning.test, reading, schema, str(y.name), classes)
+    return Job(X, y, classify, schema, settings, weight, groups, time, test)
+
+
+def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the table, and the column that each option names."""
+    given = {"--target": learning.target, "--weight": learning.weight, "--group": learning.group}
+    given = {option: name for option, name in (given | {"--time": learning.time}).items() if name is not None}
+    labels = [*labels, *filter(None, [learning.group, learning.target if learning.task == "classification" else None])]
+    drop = learning.drop or []
+    for option, name in given.items():
+        if name in drop and option != "--time":
+            raise InputError(f"Column {name!r} is given to both --drop and {option}.")
+    read_drop = [name for name in drop if name != learning.time]
+    table, notes = read_with_notes(learning.table, read_options(reading), text=labels, drop=read_drop)
+    roles = {option: match_name(str(name), list(table.columns)) for option, name in given.items()}
+    for name, count in Counter(roles.values()).items():
+        if count > 1:
+            raise InputError(f"Column {name!r} is given to {' and '.join(o for o in roles if roles[o] == name)}.")
+    screen.notes(notes)
+    return table, roles | ({"--drop": roles["--time"]} if learning.time in drop else {})
+
+
+def _helper(table: pd.DataFrame, name: str | None, option: str) -> pd.Series | None:
+    """Return the column of the weights, the groups or the times."""
+    if name is None:
+        return None
+    column = table[name]
+    refuse_rows(column, column.isna(), f"({option}) is missing")
+    if option != "--group" and column.dtype.kind not in ("iufb" if option == "--weight" else "iufMm"):
+        raise InputError(
+            f"{option} needs numbers{' or dates' * (option == '--time')}, but {name!r} has {_example(column)}."
+        )
+    if option == "--weight":
+        refuse_rows(column, ~column.astype(float).between(0, 1e100), "(--weight) is negative or infinite")
+    return column
+
+
+def _example(column: pd.Series) -> str:
+    return f"values such as {str(column.iloc[0])!r}"
+
+
+def _is_classification(y: pd.Series, task: str | None) -> bool:
+    """Words are classes, and so are two numbers, or a few whole numbers that keep recurring."""
+    distinct = y.nunique()
+    if y.dtype.kind not in "iufb":
+        if task == "regression" or (task is None and y.dtype.kind in "mM"):
+            raise InputError(f"Regression needs a target of numbers, but {y.name!r} has {_example(y)}.")
+        if task is None and len(y) >= 20 and distinct > len(y) / 2:
+            raise InputError(
+                f"The target {y.name!r} has {distinct:,} different texts in {len(y):,} rows, which is too many "
+                "for classes. If they are classes all the same, add --task classification."
+            )
+        return True
+    if task or y.dtype.kind == "b":
+        return task != "regression"
+    if distinct == 2 or not 2 < distinct <= min(_MOST_NUMBERED_CLASSES, len(y) / _ROWS_PER_CLASS) or (y % 1).any():
+        return distinct == 2
+    screen.note(f"The {distinct} whole numbers in {y.name!r} count as classes. For amounts, add --task regression.")
+    return True
+
+
+def _as_classes(y: pd.Series) -> pd.Series:
+    """Return labels that print as they were written: 3 and not 3.0."""
+    if y.dtype.kind in "iub":
+        return y.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
+    if y.dtype.kind == "f" and not (y % 1).any() and y.abs().max() < 2**53:
+        return y.astype("int64")
+    return y.astype(str) if y.dtype.kind in "fmM" else y.astype(object).infer_objects()
+
+
+def _describe(X: pd.DataFrame, y: pd.Series, classify: bool, schema: Schema) -> None:
+    if ignored := [column.name for column in schema.columns if column.kind == "ignored"]:
+        screen.note(f"Left out {listed(ignored)}: text that differs on nearly every row, as a name or an id does.")
+    if numbered := [name for name in X.columns[:1000] if _numbers_rows(X[name])]:
+        screen.note(f"{listed(numbered)} seems to number the rows. If so, leave it out with --drop.")
+    kinds = Counter(_KIND_WORDS.get(c.kind, "categorical") for c in schema.columns if c.kind != "ignored")
+    parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()) or "none"
+    gaps = int(X.isna().to_numpy().sum())
+    missing = f", with {counted(gaps, 'missing value')}" if gaps else ""
+    goal = f"{y.nunique():,} class{'es' * (y.nunique() > 1)}" if classify else "a number"
+    screen.note(f"Read {counted(len(X), 'row')} and {counted(kinds.total(), 'column')} ({parts}){missing}.")
+    screen.note(f"The target {y.name!r} is {goal}." if not classify else f"The target {y.name!r} has {goal}.")
+
+
+def _numbers_rows(column: pd.Series) -> bool:
+    is_whole = column.dtype.kind in "iu" and len(column) >= 50 and not column.hasnans
+    return is_whole and int(column.max()) - int(column.min()) < 1.25 * len(column) and column.is_unique

@@ -1,0 +1,45 @@
+"""Running a command, and how it ends: 0 when done, 2 after a user's mistake, 130 after Ctrl-C."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from sapwood.cli import screen
+from sapwood.cli.commands import app
+from sapwood.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Ending by an exception removes a half-written file.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: screen.note(f"Warning: {message}")
+            app(arguments, prog_name="sapwood")
+    except (InputError, MemoryError, OSError) as error:
+        screen.note(f"Error: {_cause(error)}")
+        sys.exit(2)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        _drop_unwritten()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"There is not enough memory. {error}"
+    if isinstance(error, OSError):
+        return f"{error.filename or 'Standard output'}: {error.strerror or error}."
+    return str(error)
+
+
+def _drop_unwritten() -> None:
+    """Python would report a full disk once more, as it flushes on exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,74 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+Family = Literal["tree", "bagging", "forest", "boost"]
+
+_TABLE = "A CSV, TSV, Parquet, JSON or xlsx file, or - for standard input."
+TablePath = Annotated[str, Argument(metavar="TABLE", help=_TABLE, show_default=False)]
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A file that fit --out wrote.", show_default=False)]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Out = Annotated[str | None, Option("--out", "-o", metavar="MODEL", help="Save the model here.")]
+Keep = Annotated[list[str] | None, Option(metavar="COL", help="Carry this column along, such as an id. Repeatable.")]
+Metric = Annotated[str | None, Option(metavar="NAME", help="A scikit-learn scorer, such as roc_auc.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+Plot = Annotated[str | None, Option(metavar="FILE", help="Draw the result as .png, .svg or .pdf.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="Use at most so many cores.")]
+KnownTarget = Annotated[
+    str | None, Option("--target", "-t", metavar="COL", help="The target, if not named as in training.")
+]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file."""
+
+    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, or its number from 1.")] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Of text that is not UTF-8, such as cp1252.")] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where 1.234 is in doubt.")] = None
+    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="Where 01/02/2024 is in doubt.")] = None
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What to learn from which table, and how to judge it."""
+
+    table: TablePath
+    target: Annotated[str, Option("--target", "-t", metavar="COL", help="The column to predict.")]
+    task: Annotated[
+        Literal["regression", "classification"] | None, Option(help="By default the target's values tell.")
+    ] = None
+    drop: Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out. Repeatable.")] = None
+    weight: Weight = None
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter, such as max_depth=4. Repeatable.")
+    ] = None
+    group: Annotated[str | None, Option(metavar="COL", help="Hold out whole groups, such as patients.")] = None
+    time: Annotated[str | None, Option(metavar="COL", help="Hold out the latest rows by this column.")] = None
+    test: Annotated[str | None, Option(metavar="FILE", help="Measure the error on this table.")] = None
+    metric: Metric = None
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the model and the held-out rows.")] = 0
+    threads: Threads = None
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of those of its parameters that are dataclasses."""
+    own = inspect.signature(command).parameters
+    kinds: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups = {name: inspect.signature(kind).parameters for name, kind in kinds.items()}
+    flat = [field for name, parameter in own.items() for field in groups.get(name, {name: parameter}).values()]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        gathered = {name: kinds[name](*map(given.pop, fields)) for name, fields in groups.items()}
+        command(**given, **gathered)
+
+    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,69 @@
+"""``show``: a saved model on the screen."""
+
+from typing import Any
+
+import numpy as np
+
+from sapwood.cli import screen
+from sapwood.cli.outputs import check_outputs, save_plot
+from sapwood.errors import InputError
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.storage import load
+from sapwood.estimators.tree import Tree
+from sapwood.views.results import figure, printable
+
+_MOST_COLUMNS = 10
+
+
+def show(path: str, rules: bool, leaves: int | None, plot: str | None, as_json: bool) -> None:
+    check_outputs({"--plot": plot}, [path])
+    model = load(path)
+    if not isinstance(model, Tree) and (rules or leaves or plot):
+        raise InputError(f"--rules, --leaves and --plot need a single tree, and {path} holds a {type(model).__name__}.")
+    model = model.prune(n_leaves=leaves) if leaves else model
+    save_plot(lambda: model.plot(), plot)
+    if as_json:
+        screen.say_json(model_facts(model) | ({"rules": model.rules()} if isinstance(model, Tree) else {}))
+        return
+    screen.say(model.summary())
+    say_importance(model)
+    if isinstance(model, Tree):
+        screen.say()
+        screen.say(_rule_lines(model) if rules else model.to_text())
+
+
+def _rule_lines(tree: Tree) -> str:
+    rules = tree.rules()
+    shown = map(printable if hasattr(tree, "classes_") else figure, rules.prediction)
+    rows = zip(shown, map("{:,}".format, rules.n), map(printable, rules.rule), strict=True)
+    return "\n".join(screen.columns([("prediction", "rows", "rule"), *rows], ">><"))
+
+
+def model_facts(model: Estimator) -> dict[str, Any]:
+    """Return what ``--json`` says of any model."""
+    return {
+        "estimator": type(model).__name__,
+        "task": "classification" if hasattr(model, "classes_") else "regression",
+        "target": model.target_name_,
+        "classes": getattr(model, "classes_", None),
+        "columns": {column.name: column.kind for column in model.schema_.columns},
+        "parameters": model.get_params(),
+        "trees": model.ensemble_.trees.n_trees,
+        "leaves": model.ensemble_.trees.is_leaf.sum(),
+        "importance": _importance(model),
+    }
+
+
+def _importance(model: Estimator) -> dict[str | int, float]:
+    shares = model.feature_importances_
+    return {model.schema_.names[j]: shares[j] for j in np.argsort(-shares, kind="stable")}
+
+
+def say_importance(model: Estimator) -> None:
+    top = [(name, share) for name, share in _importance(model).items() if share > 0][:_MOST_COLUMNS]
+    if not top:
+        return
+    screen.say()
+    screen.say("Most important columns, by their share of what the splits gain", "bold")
+    rows = [(printable(name), f"{share:.1%}", screen.bar(share / top[0][1])) for name, share in top]
+    screen.say("\n".join(screen.columns(rows, "<><")))

@@ -1,0 +1,92 @@
+"""Reading the files that a command names, and saying how they were read."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sapwood.cli import screen
+from sapwood.cli.options import Reading
+from sapwood.data.files import ReadOptions, read_batches
+from sapwood.data.files.batches import Batch
+from sapwood.data.files.names import listed
+from sapwood.data.files.source import counted
+from sapwood.data.schema import Column, Schema
+from sapwood.errors import InputError
+from sapwood.estimators.base import Estimator
+
+
+class Rows(NamedTuple):
+    X: pd.DataFrame
+    y: pd.Series
+    weight: pd.Series | None
+
+
+def read_options(reading: Reading) -> ReadOptions:
+    return ReadOptions(*astuple(reading))
+
+
+def batches(
+    path: str, reading: Reading, schema: Schema, extra: Sequence[Column] = (), keep: Sequence[str] = ()
+) -> Iterator[Batch]:
+    """Yield a table as a model's schema says to read it. At the end, say what the model had not seen in training."""
+    columns = [column for column in schema.columns if column.kind != "ignored"]
+    notes: list[str] = []
+    unseen: Counter[str | int] = Counter()
+    examples: dict[str | int, Any] = {}
+    for batch in read_batches(path, [*columns, *extra], keep, options=read_options(reading), notes=notes):
+        for column in columns:
+            values = batch.features[column.name]
+            if column.levels and (new := [x for x in values.cat.categories if np.isnan(column.position(x))]):
+                unseen[column.name] += int(values.isin(new).sum())
+                examples.setdefault(column.name, new[0])
+        yield batch
+    for name, count in unseen.items():
+        levels = f"levels that training lacked, such as {examples[name]!r}"
+        notes.append(f"Column {name!r} has {levels}, in {counted(count, 'row')}. They count as missing.")
+    screen.notes(notes)
+
+
+def read_rows(
+    path: str, reading: Reading, schema: Schema, target: str, classes: Sequence[Any] | None, weight: str | None = None
+) -> Rows:
+    """Read a table with its target, for a model that is or will be fitted on another."""
+    for name in {target, weight} & set(schema.names):
+        raise InputError(f"Column {name!r} is one that the model reads, so it cannot be the target or the weight.")
+    extra = [Column(target) if classes is None else Column(target, "category", tuple(classes))]
+    parts = [batch.features for batch in batches(path, reading, schema, extra + [Column(weight or "")] * bool(weight))]
+    table = with_target(pd.concat(parts), target)
+    y = table[target] if classes is None else table[target].astype(object).infer_objects()
+    if classes is not None and (new := sorted(set(y) - set(classes), key=str)):
+        raise InputError(f"The target in {path} has classes that training lacks: {listed(new)}.")
+    return Rows(table.reindex(columns=schema.names), y, table[weight] if weight else None)
+
+
+def read_rows_for(model: Estimator, path: str, reading: Reading, target: str | None, weight: str | None = None) -> Rows:
+    if not (target := target or model.target_name_):
+        raise InputError("The model does not know its target's name. Give it with --target.")
+    classes = getattr(model, "classes_", None)
+    return read_rows(path, reading, model.schema_, target, None if classes is None else classes.tolist(), weight)
+
+
+def with_target(table: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Return the rows whose target is known. The index still counts the file's rows."""
+    missing = table[target].isna()
+    if missing.all():
+        raise InputError(f"The target {target!r} is missing in every row.")
+    if missing.any():
+        screen.note(f"Left out {counted(missing.sum(), 'row')} where the target {target!r} is missing.")
+        table = table[~missing]
+    if table[target].dtype.kind == "f":
+        refuse_rows(table[target], np.isinf(table[target]), "is infinite")
+    return table
+
+
+def refuse_rows(column: pd.Series, wrong: pd.Series, cause: str) -> None:
+    if wrong.any():
+        raise InputError(
+            f"Column {column.name!r} {cause} in {counted(wrong.sum(), 'row')}, first in row {wrong.idxmax() + 1}."
+        )
