@@ -15,6 +15,10 @@ _HOMES = {
     "ForestRegressor": "estimators.forest",
     "ForestClassifier": "estimators.forest",
     "load": "estimators.storage",
+    "importance": "analysis.explain.importance",
+    "partial_dependence": "analysis.explain.dependence",
+    "shap_values": "analysis.explain.shap",
+    "interactions": "analysis.explain.interactions",
     "read_table": "data.files",
     "plot_partition": "views.partition",
 }

@@ -1,0 +1,1 @@
+"""What drives a model: importance, dependence, SHAP values and interactions."""

@@ -1,0 +1,117 @@
+"""The rise in loss when a column is shuffled: for the whole model, or tree by tree as R's randomForest has it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sapwood.analysis.explain.detours import EVERY_TREE, MAX_COLUMNS, output_changes
+from sapwood.analysis.explain.inputs import overwrite, used_columns
+from sapwood.analysis.explain.shuffles import cells_of, shuffled
+from sapwood.data.table import Table
+from sapwood.errors import InputError
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.forest import Forest
+from sapwood.kernels.progress import report_progress
+from sapwood.kernels.threads import spans, thread_map
+from sapwood.model.ensemble import Ensemble
+
+Rises = tuple[np.ndarray, np.ndarray, str]  # each column's rise, its standard error, and the name of the loss
+
+_BATCH_CELLS = 1 << 24  # of the changes that are held at a time
+
+
+def by_rows(
+    model: Estimator,
+    forest: Forest | None,
+    table: Table,
+    y: np.ndarray,
+    rows: np.ndarray,
+    conditional: bool,
+    metric: Any,
+    n_repeats: int,
+    rng: np.random.Generator,
+) -> Rises:
+    """Score the whole model on some rows. With ``forest`` they are its training rows, and are scored out of bag."""
+    ensemble, threads = model.ensemble_, model._threads
+    if forest is None:
+        table, counted, divisor = table.take(rows), EVERY_TREE, np.array(ensemble.divisor)
+        raw = ensemble.raw(table, threads)
+    else:
+        rows, raw, counted, divisor = _out_of_bag(forest, rows)
+        table = table.take(rows)
+    y, used = y[rows], used_columns(ensemble)
+
+    def loss(raw: np.ndarray) -> np.ndarray:
+        return _squared_error(ensemble, raw, y)
+
+    rises, se, before = np.zeros(table.n_columns), np.zeros(table.n_columns), loss(raw)
+    for batch in _batches(ensemble, used, rows.size):
+        cells = thread_map(lambda j: cells_of(ensemble.schema, table, j, used) if conditional else None, batch, threads)
+        by_row = np.zeros((len(batch), rows.size))
+        for repeat in range(n_repeats):
+            others = {j: shuffled(table.column(j), within, rng) for j, within in zip(batch, cells, strict=True)}
+            changes = output_changes(ensemble, table, overwrite(ensemble, others), threads, counted)
+            by_row += [loss(raw + change / divisor) - before for change in changes]
+            report_progress("Shuffling columns", repeat + 1, n_repeats)
+        rises[batch] = by_row.mean(axis=1) / n_repeats
+        se[batch] = by_row.std(axis=1) / n_repeats / np.sqrt(max(rows.size - 1, 1))
+    return rises, se, "squared error"
+
+
+def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Rises:
+    """Score each tree on those of ``rows`` that it left out. The standard error is R's, with divisor n."""
+    ensemble, classify = forest.ensemble_, forest.ensemble_.link == "shares"
+    n_trees = ensemble.trees.n_trees
+    streams = rng.spawn(n_trees)
+
+    def score(index: int) -> np.ndarray | None:
+        tree, left_out = ensemble.part(index, index + 1), rows[forest.left_out(index, index + 1)[0, rows]]
+        if not left_out.size:
+            return None
+        part, rises = table.take(left_out), np.zeros(table.n_columns)
+        raw = tree.raw(part)
+
+        def loss(raw: np.ndarray) -> np.ndarray:
+            predicted = tree.respond(raw.reshape(-1, tree.n_outputs).round(12) if classify else raw.reshape(-1, 1))
+            errors = (predicted.argmax(axis=1) if classify else predicted).reshape(-1, left_out.size) - y[left_out]
+            return np.mean(errors != 0 if classify else errors**2, axis=1)
+
+        for batch in _batches(tree, used_columns(tree), left_out.size):
+            others = {j: shuffled(part.column(j), None, streams[index]) for j in batch}
+            rises[batch] = loss(raw + output_changes(tree, part, overwrite(tree, others), 1)) - loss(raw)
+        return rises
+
+    found = [rises for rises in thread_map(score, range(n_trees), forest._threads) if rises is not None]
+    _require_left_out(len(found))
+    se = np.std(found, axis=0) / np.sqrt(len(found))
+    return np.mean(found, axis=0), se, "error rate" if classify else "mean squared error"
+
+
+def _out_of_bag(forest: Forest, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows that some tree left out, their outputs by those trees, the trees as bits, and their number."""
+    ensemble, n_given = forest.ensemble_, len(forest.oob_prediction_)
+    outputs = forest.oob_prediction_.reshape(n_given, -1)[:, -ensemble.n_outputs :]
+    rows = rows[~np.isnan(outputs[rows, 0])]
+    _require_left_out(rows.size)
+    bits, counts = [], np.zeros(rows.size)
+    for span in spans(ensemble.trees.n_trees, max(1, _BATCH_CELLS // n_given)):
+        left_out = forest.left_out(*span).take(rows, axis=1)
+        bits.append(np.packbits(left_out, axis=1, bitorder="little"))
+        counts += left_out.sum(axis=0)
+    return rows, outputs[rows], np.concatenate(bits), counts[:, None]
+
+
+def _require_left_out(count: int) -> None:
+    if not count:
+        raise InputError("No tree left any of these rows out, so they have no out-of-bag error. Pass other rows.")
+
+
+def _batches(model: Ensemble, columns: np.ndarray, n_rows: int) -> Iterator[list[int]]:
+    size = min(max(_BATCH_CELLS // (n_rows * model.n_outputs), 1), MAX_COLUMNS)
+    return (columns[start:stop].tolist() for start, stop in spans(columns.size, size))
+
+
+def _squared_error(model: Ensemble, raw: np.ndarray, y: np.ndarray) -> np.ndarray:
+    p = model.respond(raw)
+    return (p - y) ** 2 if p.ndim == 1 else (p**2).sum(axis=1) + 1 - 2 * p[np.arange(y.size), y.astype(int)]
