@@ -14,6 +14,8 @@ _HOMES = {
     "TreeClassifier": "estimators.tree",
     "ForestRegressor": "estimators.forest",
     "ForestClassifier": "estimators.forest",
+    "BoostRegressor": "estimators.boost",
+    "BoostClassifier": "estimators.boost",
     "load": "estimators.storage",
     "importance": "analysis.explain.importance",
     "partial_dependence": "analysis.explain.dependence",

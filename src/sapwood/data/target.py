@@ -78,6 +78,16 @@ def as_classes(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, positions
 
 
+def class_positions(vector: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's position among known classes, as a float."""
+    labels, positions = as_labels(vector, "y")
+    known = {label: position for position, label in enumerate(classes.tolist())}
+    for label in labels.tolist():
+        if label not in known:
+            raise InputError(f"y holds the class {label!r}, which the model was not fitted on.")
+    return np.array([known[label] for label in labels.tolist()], float)[positions]
+
+
 def class_weights(class_weight: Any, classes: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return each class's weight. ``"balanced"`` gives all classes the same total."""
     if class_weight == "balanced":

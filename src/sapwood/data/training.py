@@ -75,6 +75,7 @@ def make_training(
     groups: Any = None,
     class_weight: Any = None,
     categorical_features: Any = None,
+    schema: Schema | None = None,
 ) -> Training:
     frame = Frame(X)
     n = frame.n_rows
@@ -97,7 +98,7 @@ def make_training(
     if sample_weight is not None or class_weight is not None:
         weight = weight / weight.max()
         weight /= weight.mean()
-    schema = Schema.infer(frame, categorical_features)
+    schema = schema or Schema.infer(frame, categorical_features)
     name = getattr(y, "name", None)
     target_name = name if isinstance(name, str) and name else None
     return Training(

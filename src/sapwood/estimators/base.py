@@ -10,9 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sapwood.data.fingerprint import recognise, take_fingerprint
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
-from sapwood.data.target import as_labels, as_numbers, as_vector
+from sapwood.data.target import as_numbers, as_vector, class_positions
 from sapwood.data.training import Training, make_training
-from sapwood.errors import InputError
 from sapwood.estimators.parameters import COMMON, Allowed, check
 from sapwood.kernels.threads import thread_count
 from sapwood.model.ensemble import Ensemble
@@ -46,8 +45,9 @@ class Estimator(BaseEstimator):
         """Check and encode a table once, for any number of calls of ``fit_prepared``."""
         self._check_parameters()
         class_weight = getattr(self, "class_weight", None)
+        schema = self.schema_ if self._carries_on else None
         return make_training(
-            X, y, isinstance(self, Classifier), sample_weight, groups, class_weight, self.categorical_features
+            X, y, isinstance(self, Classifier), sample_weight, groups, class_weight, self.categorical_features, schema
         )
 
     def fit_prepared(self, training: Training, **options: Any) -> Self:
@@ -71,6 +71,11 @@ class Estimator(BaseEstimator):
         for name, allowed in (COMMON | self._allowed).items():
             if hasattr(self, name):
                 check(name, getattr(self, name), allowed)
+
+    @property
+    def _carries_on(self) -> bool:
+        """Whether the next fit adds to the last one."""
+        return False
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn's protocol asks."""
@@ -185,9 +190,4 @@ class Classifier(ClassifierMixin, Estimator):
         return self.classes_[likeliest]
 
     def encode_target(self, y: Any, n_rows: int) -> np.ndarray:
-        labels, positions = as_labels(as_vector(y, n_rows, "y"), "y")
-        known = {label: position for position, label in enumerate(self.classes_.tolist())}
-        for label in labels.tolist():
-            if label not in known:
-                raise InputError(f"y holds the class {label!r}, which the model was not fitted on.")
-        return np.array([known[label] for label in labels.tolist()], float)[positions]
+        return class_positions(as_vector(y, n_rows, "y"), self.classes_)

@@ -35,6 +35,7 @@ def one_of(*choices: str | None) -> Allowed:
 
 NONE, AUTO = one_of(None), one_of("auto")
 FLAG = Allowed("True or False", lambda v: isinstance(v, bool | np.bool_))
+TEXT = Allowed("a name", lambda v: isinstance(v, str))
 FUNCTION = Allowed("a function", callable)
 MAPPING = Allowed("a dict", lambda v: isinstance(v, Mapping))
 LIST = Allowed("a list", lambda v: hasattr(v, "__len__") and not isinstance(v, str))
@@ -49,7 +50,7 @@ FOLDS = count(2) | Allowed(
 COMMON = {
     "random_state": count(0, 2**63 - 1) | NONE | Allowed("a generator", lambda v: hasattr(v, "bytes")),
     "n_jobs": count(1) | count(-(2**15), -1) | NONE,
-    "categorical_features": LIST | NONE | Allowed("a column's name", lambda v: isinstance(v, str)),
+    "categorical_features": LIST | NONE | TEXT,
     "max_depth": count(1) | NONE,
     "class_weight": MAPPING | one_of("balanced", None),
 }

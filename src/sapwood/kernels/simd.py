@@ -130,6 +130,8 @@ def resize(typing: Any, vector: Any, dtype: Any) -> Any:
     result = Vector(dtype.instance_type, vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if result == vector:
+            return args[0]
         change = builder.zext if result.dtype.bitwidth > vector.dtype.bitwidth else builder.trunc
         return change(args[0], context.get_value_type(result))
 

@@ -89,16 +89,7 @@ class Ensemble:
 
     def respond(self, raw: np.ndarray) -> np.ndarray:
         """Apply the link: return a number for each row, or each class's probability."""
-        if self.link in ("identity", "log"):
-            return raw[:, 0] if self.link == "identity" else np.exp(raw[:, 0])
-        if raw.shape[1] > 1:
-            if self.link == "shares":
-                return raw
-            odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-            return odds / odds.sum(axis=1, keepdims=True)
-        if self.link == "shares":
-            return np.hstack([1 - raw, raw])
-        return 1 / (1 + np.exp(np.minimum(raw * (1, -1), 700)))
+        return respond(self.link, raw)
 
     def part(self, first: int, stop: int) -> "Ensemble":
         """Return a run of the trees as a model: their mean for a forest, their sum otherwise."""
@@ -109,3 +100,14 @@ class Ensemble:
         """Return the sum of the gains of each column's splits, per tree for a forest."""
         gains = np.bincount(self.trees.feature + 1, self.trees.gain, self.features.source.size + 1)[1:]
         return np.bincount(self.features.source, gains, len(self.schema.columns)) / self.divisor
+
+
+def respond(link: str, raw: np.ndarray) -> np.ndarray:
+    if link in ("identity", "log"):
+        return raw[:, 0] if link == "identity" else np.exp(raw[:, 0])
+    if link == "shares":
+        return raw if raw.shape[1] > 1 else np.hstack([1 - raw, raw])
+    if raw.shape[1] == 1:
+        return 1 / (1 + np.exp(np.minimum(raw * (1, -1), 700)))
+    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)

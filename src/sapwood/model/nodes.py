@@ -15,7 +15,7 @@ A node is 16 bytes. ``test`` holds its flags and, above them, a feature or an ou
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,12 @@ class Trees(NamedTuple):
         pool = self.pool[pool_starts[0] : pool_starts[-1]]
         return Trees(nodes, rows, weight, gain, pool, starts - starts[0], pool_starts - pool_starts[0])
 
+    def take(self, order: np.ndarray) -> "Trees":
+        """Return a copy with the trees in another order."""
+        (nodes, starts), (pooled, pool_starts) = (_runs(bounds, order) for bounds in self[5:])
+        per_node: Any = (array.take(nodes) for array in self[:4])
+        return Trees(*per_node, self.pool[pooled], starts, pool_starts)  # type: ignore[call-arg]
+
     def levels(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the levels that a category split sends against the missing values, and those seen with them."""
         cut, test, _ = self.nodes[node].item()
@@ -80,6 +86,13 @@ class Trees(NamedTuple):
         values = np.zeros((self.nodes.size, n_outputs))
         _fill_values(self, values)
         return values
+
+
+def _runs(bounds: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions in some runs, one run after another, and their new bounds."""
+    sizes = np.diff(bounds)[order]
+    new = np.concatenate([[0], np.cumsum(sizes)])
+    return np.arange(new[-1]) + np.repeat(bounds[order] - new[:-1], sizes), new
 
 
 def empty_trees(n_trees: int, n_nodes: int, n_pooled: int) -> Trees:

@@ -1,0 +1,212 @@
+"""Growing one tree, best leaf first, as one thread of a team.
+
+Each turn splits a leaf: every shard moves its rows and adds up the smaller child; the larger child's histogram is
+the parent's less that; each thread searches its own columns; and all take the same best split from what was found.
+"""
+
+import numpy as np
+
+from sapwood.engine.boost.histograms import clear, fill, merge, partition, subtract
+from sapwood.engine.boost.splitting import mark_codes, search_column
+from sapwood.engine.boost.state import Data, Desk, Settings, Team
+from sapwood.engine.scan import Terms
+from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.random import draw, draw_share
+from sapwood.kernels.threads import meet
+from sapwood.model.sweep import write_set_steps, write_step
+
+_TILE = 64  # columns that are added up together: a cache line of codes, and a histogram that fits in L2
+
+
+@inline
+def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
+    """Draw the tree's columns, each set of them equally likely, and return their number."""
+    p, n = data.columns.size, 0
+    wanted = max(1, i64(share * p + 1e-9))
+    for j in range(p):
+        if wanted == p or draw_share(key, j) * (p - j) < wanted - n:
+            desk.drawn[n], desk.offsets[n] = j, 2 * data.columns[j].cell
+            n += 1
+    return n
+
+
+@inline
+def grow_tree(
+    thread: int, key: int, terms: Terms, data: Data, settings: Settings, team: Team, desk: Desk
+) -> tuple[int, int]:
+    """Grow from ``desk.nodes[0]``, and return the numbers of nodes and of steps; no nodes if the team gave up."""
+    nodes, splits, count_mask = desk.nodes, desk.splits, (1 << data.count_bits) - 1
+    n_drawn = draw_columns(data, settings.tree_share, draw(key, 0), desk)
+    n_nodes, n_steps, small, large = 1, 0, 0, -1
+    for turn in range(settings.max_leaves - 1):
+        if small >= 0:
+            found = team.found[turn & 1]
+            if not _search(thread, key, small, large, n_drawn, terms, data, settings, team, desk, found[thread]):
+                return 0, 0
+            for child in range(1 + (large >= 0)):
+                _choose(found, child, nodes[large if child else small], splits, large if child else small, terms)
+        elif not meet(team.barrier, thread):  # keeps the turns' parity apart
+            return 0, 0
+        parent = 0
+        for index in range(1, n_nodes):
+            if nodes[index].gain > nodes[parent].gain:
+                parent = index
+        if nodes[parent].gain <= 0:
+            break
+        split, node = splits[parent], nodes[parent]
+        column, left, right = data.columns[split.column], nodes[n_nodes], nodes[n_nodes + 1]
+        _make_children(node, split, column.direction, left, right, terms.l2, data.count_bits)
+        node.left, node.gain, right.leaf = n_nodes, -node.gain, turn + 1
+        for group in range(data.groups.shape[0]):
+            desk.alive[n_nodes, group] = desk.alive[parent, group] & data.groups[group, split.column]
+            desk.alive[n_nodes + 1, group] = desk.alive[n_nodes, group]
+        mark_codes(split, column, desk.goes)
+        if column.is_category:
+            goes = desk.goes[: column.n_bins + 1]
+            n_steps = write_set_steps(desk.steps, n_steps, split.column, node.leaf, right.leaf, goes)
+        else:
+            high = 256 - split.missing_left
+            n_steps = write_step(desk.steps, n_steps, split.column, node.leaf, right.leaf, split.cut, high)
+        left_is_small = left.h & count_mask <= right.h & count_mask
+        small, large = n_nodes + 1 - left_is_small, n_nodes + left_is_small
+        nodes[small].slot, nodes[large].slot = turn + 1, node.slot
+        n_nodes += 2
+        if turn + 2 < settings.max_leaves and _may_split(nodes[large], settings, count_mask):
+            third = desk.rows.size // 3
+            left.start = node.start + third if node.start < 2 * third else node.start - third
+            rows, out = desk.rows[node.start : node.stop], desk.rows[left.start :]
+            left.stop = right.start = left.start + partition(data.by_column[split.column], desk.goes, rows, out)
+            right.stop = left.start + rows.size
+        else:
+            small = -1
+    return n_nodes, n_steps
+
+
+@inline
+def _may_split(node: Record, settings: Settings, count_mask: int) -> bool:
+    return node.h & count_mask >= 2 * settings.min_rows and node.depth < settings.max_depth
+
+
+@inline
+def _make_children(
+    node: Record, split: Record, direction: int, left: Record, right: Record, l2: float, bits: int
+) -> None:
+    left.g, left.h, right.g, right.h = split.g, split.h, node.g - split.g, node.h - split.h
+    left.leaf = node.leaf
+    left.depth = right.depth = node.depth + 1
+    left.left = right.left = -1
+    left.gain = right.gain = 0.0
+    bound_children(
+        node, direction, left, right, left.g / ((left.h >> bits) + l2), right.g / ((right.h >> bits) + l2), 0.5
+    )
+
+
+@inline
+def bound_children(node: Record, direction: int, left: Record, right: Record, u: float, v: float, share: float) -> None:
+    """Pass bounds down and, under a monotone constraint, part the children at a value between ``u`` and ``v``."""
+    left.low, left.high, right.low, right.high = node.low, node.high, node.low, node.high
+    u, v = min(max(u, node.low), node.high), min(max(v, node.low), node.high)
+    between = min(max(u + share * (v - u), node.low), node.high)
+    if direction > 0:
+        left.high = right.low = between
+    elif direction < 0:
+        left.low = right.high = between
+
+
+@inline
+def _search(
+    thread: int,
+    key: int,
+    small: int,
+    large: int,
+    n_drawn: int,
+    terms: Terms,
+    data: Data,
+    settings: Settings,
+    team: Team,
+    desk: Desk,
+    found: np.ndarray,
+) -> bool:
+    """Make both children's histograms, and write each one's best split among this thread's columns."""
+    band, shard = divmod(thread, team.n_shards)
+    first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
+    node, alone = desk.nodes[small], team.n_shards == 1
+    out = team.histograms[node.slot] if alone else team.partials[shard]
+    found[0].score = found[1].score = 0.0
+    n_tiles = (stop - first + _TILE - 1) // _TILE
+    for tile in range(n_tiles + (not alone)):
+        if tile < n_tiles:
+            a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
+            for d in range(a, b):
+                clear(out, desk.offsets[d], desk.offsets[d] + 2 * data.columns[desk.drawn[d]].n_bins + 2)
+            fill(data.by_row, team.cells, desk.rows[node.start : node.stop], desk.drawn[a:b], desk.offsets[a:b], out)
+            if not alone:
+                continue
+        elif meet(team.barrier, thread):
+            a, b = (
+                first + (stop - first) * shard // team.n_shards,
+                first + (stop - first) * (shard + 1) // team.n_shards,
+            )
+        else:
+            return False
+        _search_columns(key, small, large, a, b, n_drawn, terms, data, settings, team, desk, found)
+    return meet(team.barrier, thread)
+
+
+@inline
+def _search_columns(
+    key: int,
+    small: int,
+    large: int,
+    first: int,
+    stop: int,
+    n_drawn: int,
+    terms: Terms,
+    data: Data,
+    settings: Settings,
+    team: Team,
+    desk: Desk,
+    found: np.ndarray,
+) -> None:
+    count_mask = (1 << data.count_bits) - 1
+    small_histogram = team.histograms[desk.nodes[small].slot]
+    for d in range(first, stop):
+        j, start = i64(desk.drawn[d]), i64(desk.offsets[d])
+        column = data.columns[j]
+        end = start + 2 * column.n_bins + 2
+        if team.n_shards > 1:
+            merge(team.partials, small_histogram, start, end)
+        for child in range(1 + (large >= 0)):
+            index = large if child else small
+            node, node_key = desk.nodes[index], draw(key, index + 1)
+            histogram = team.histograms[node.slot]
+            if child:
+                subtract(histogram, small_histogram, start, end)
+            if not _may_split(node, settings, count_mask) or not _may_interact(data.groups, desk.alive[index], j):
+                continue
+            if settings.node_share < 1 and draw_share(node_key, j) >= settings.node_share and d != node_key % n_drawn:
+                continue
+            bounded = Terms(*terms[:5], column.direction, node.low, node.high)
+            search_column(histogram[start:], column, j, node, bounded, settings, node_key + j, desk, found[child])
+
+
+@inline
+def _may_interact(groups: np.ndarray, alive: np.ndarray, j: int) -> bool:
+    allowed = groups.shape[0] == 0
+    for group in range(groups.shape[0]):
+        allowed |= alive[group] & groups[group, j] != 0
+    return allowed
+
+
+@routine
+def _choose(found: np.ndarray, child: int, node: Record, splits: np.ndarray, index: int, terms: Terms) -> None:
+    """Take the best of the threads' splits, the first column winning a tie, and work out its gain."""
+    best = 0
+    for thread in range(1, found.shape[0]):
+        if found[thread, child].score > found[best, child].score:
+            best = thread
+    splits[index] = found[best, child]
+    weight, rows = node.h >> terms.count_bits, node.h & (1 << terms.count_bits) - 1
+    penalty = 0.0 if terms.paired else float(node.g) ** 2 * terms.l2 / (weight + terms.l2)
+    gain = splits[index].score - penalty
+    node.gain = gain / (weight + 2 * terms.l2) if gain > 4.0 * rows else 0.0  # less is rounding error

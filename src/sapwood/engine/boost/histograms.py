@@ -1,0 +1,80 @@
+"""The work on a shard's rows: moving them between nodes, and adding up their cells by code."""
+
+import numpy as np
+
+from sapwood.kernels.compile import i64, inline, routine, u64
+from sapwood.kernels.machine import address_of, peek, prefetch
+from sapwood.kernels.simd import load, splat, store
+
+_AHEAD = 16  # rows
+
+
+@routine
+def list_rows(cells: np.ndarray, start: int, stop: int, rows: np.ndarray) -> int:
+    """Write the rows that have a cell, and return their number."""
+    n = 0
+    for row in range(start, stop):
+        rows[u64(n)] = row
+        n += cells[u64(2 * row + 1)] != 0
+    return n
+
+
+@routine
+def partition(codes: np.ndarray, goes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
+    """Copy the rows that go left to the front of ``out`` and the others, backwards, to its end. Count the first."""
+    left, right = 0, rows.size - 1
+    for row in rows:
+        goes_right = i64(goes[codes[row]])
+        out[u64(left)] = out[u64(right)] = row
+        left += 1 - goes_right
+        right -= goes_right
+    return left
+
+
+@inline
+def _add(histogram: np.ndarray, offset: int, code: int, cell: np.ndarray) -> None:
+    at = offset + 2 * i64(code)
+    store(histogram, at, load(histogram, at, 2) + cell)
+
+
+@routine
+def fill(
+    by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, drawn: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the rows' cells to the drawn columns of a histogram. This loop is most of a large fit."""
+    width, n, first = by_row.shape[1], drawn.size, i64(drawn[0])
+    last, fours = i64(drawn[n - 1]), n - n % 4
+    for i in range(rows.size):
+        ahead = i64(rows[u64(min(i + _AHEAD, rows.size - 1))])
+        prefetch(by_row, ahead * width + first)
+        prefetch(by_row, ahead * width + last)
+        prefetch(cells, 2 * ahead)
+        row = i64(rows[i])
+        cell, codes = load(cells, 2 * row, 2), address_of(by_row) + row * width
+        for d in range(0, fours, 4):
+            for j in range(4):
+                _add(out, offsets[u64(d + j)], peek(codes + drawn[u64(d + j)], np.uint8), cell)
+        for d in range(fours, n):
+            _add(out, offsets[u64(d)], peek(codes + drawn[u64(d)], np.uint8), cell)
+
+
+@inline
+def clear(histogram: np.ndarray, start: int, stop: int) -> None:
+    """Columns are padded to four cells, so these three work on whole vectors."""
+    for at in range(start, stop, 8):
+        store(histogram, at, splat(i64(0), 8))
+
+
+@inline
+def merge(partials: np.ndarray, histogram: np.ndarray, start: int, stop: int) -> None:
+    for at in range(start, stop, 8):
+        summed = load(partials, at, 8)
+        for shard in range(1, partials.shape[0]):
+            summed += load(partials, shard * partials.shape[1] + at, 8)
+        store(histogram, at, summed)
+
+
+@inline
+def subtract(histogram: np.ndarray, part: np.ndarray, start: int, stop: int) -> None:
+    for at in range(start, stop, 8):
+        store(histogram, at, load(histogram, at, 8) - load(part, at, 8))

@@ -1,0 +1,130 @@
+"""One boosting fit: its rows, its loss and its constraints; the boosters on it; and their trees as a model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sapwood.data.codes import make_codes
+from sapwood.data.table import Table
+from sapwood.data.training import Training
+from sapwood.engine.boost.booster import Booster, Task
+from sapwood.engine.boost.inputs import class_targets, make_inputs, replace_many_levels
+from sapwood.engine.boost.losses import Loss
+from sapwood.engine.boost.state import HELD_OUT, TRAINS, Settings
+from sapwood.model.ensemble import Ensemble
+from sapwood.model.features import make_features
+from sapwood.model.nodes import FLAG_BITS, LEAF, POOLED, Trees, join_trees
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The rows are the training rows, followed by those of any ``eval_set``."""
+
+    training: Training
+    loss: Loss
+    table: Table
+    y: np.ndarray
+    weight: np.ndarray
+    offset: np.ndarray  # by row, or a single zero
+    directions: np.ndarray  # of the monotone constraints, by column
+    groups: np.ndarray  # by interaction group and column
+    earlier: Ensemble | None = None  # a model to carry on from
+    earlier_rounds: int = 0
+    _shared_inputs: dict = field(default_factory=dict, init=False)
+
+    @cached_property
+    def intercept(self) -> np.ndarray:
+        n = self.training.y.size
+        return (
+            self.earlier.intercept
+            if self.earlier
+            else self.loss.intercept(self.y[:n], self.weight[:n], self.offset[:n])
+        )
+
+    @cached_property
+    def _standard(self) -> tuple[np.ndarray, np.ndarray, float]:
+        return self.loss.standardise(self.y, self.intercept)
+
+    @cached_property
+    def task(self) -> Task:
+        y, shift, _ = self._standard
+        start = self.earlier.raw(self.table).T if self.earlier else self.intercept[:, None]
+        return Task(self.loss, y, self.weight, start - shift[:, None] + self.offset, self.groups, self.earlier_rounds)
+
+    def raw(self, scores: np.ndarray) -> np.ndarray:
+        """Return boosters' scores as raw predictions, by row and output."""
+        return scores.T + self._standard[1]
+
+    def mean_losses(self, boosters: list[Booster]) -> np.ndarray:
+        """Return the training and the held-out loss per row, at the start and after each round."""
+        with np.errstate(invalid="ignore"):
+            return sum(booster.losses for booster in boosters) / sum(b.weights for b in boosters) * self._standard[2]
+
+    def roles(self) -> np.ndarray:
+        """Return the roles by which all the training rows train and an ``eval_set`` is held out."""
+        return np.repeat(
+            np.array([TRAINS, HELD_OUT], np.uint8), [self.training.y.size, self.y.size - self.training.y.size]
+        )
+
+    def booster(
+        self,
+        role: np.ndarray,
+        settings: Settings,
+        max_bins: int,
+        most_levels: int,
+        shifted: bool,
+        key: int,
+        threads: int,
+    ) -> Booster:
+        """Return a new booster. Categories of more than ``most_levels`` become numbers; bins may be shifted at random."""
+        training, n_levels = self.training, self.training.schema.n_levels
+        if shifted or self.table is not training.table:
+            shifts = np.random.default_rng(key).random(n_levels.size) if shifted else None
+            codes = make_codes(self.table, n_levels, max_bins, threads, shifts, training.y.size)
+        else:
+            codes = training.codes(max_bins, threads)
+        many = np.flatnonzero(n_levels > most_levels)
+        if many.size:
+            train, targets = role == TRAINS, class_targets(self.task.y, training.n_classes)
+            if self.offset.any() and training.n_classes == 0:
+                start = self.task.start[0]
+                targets = targets - (np.exp(start) if self.loss.link == "log" else start)
+            groups = None if training.groups is None else training.groups[train[: training.y.size]]
+            numbers = replace_many_levels(self.table, n_levels, many, targets, self.weight, train, groups, key)
+            inputs = make_inputs(codes, self.directions, threads, *numbers)
+        elif shifted:
+            inputs = make_inputs(codes, self.directions, threads)
+        else:
+            if max_bins not in self._shared_inputs:
+                self._shared_inputs[max_bins] = make_inputs(codes, self.directions, threads)
+            inputs = self._shared_inputs[max_bins]
+        return Booster(self.task, inputs, role, settings, key, threads)
+
+    def model(self, boosters: list[Booster], n_rounds: int, factor: float = 1.0) -> Ensemble:
+        """Return ``factor`` times the mean of the boosters, with their trees in the order of their rounds."""
+        schema, earlier = self.training.schema, self.earlier
+        p, parts = len(schema.columns), []
+        known = range(p, earlier.features.source.size) if earlier else ()
+        lookups = [(int(earlier.features.source[f]), earlier.features.lookup(f)) for f in known if earlier]
+        for booster in boosters:
+            trees = booster.trees(n_rounds)
+            if lookups:
+                trees.nodes["test"][trees.feature >= p] += len(lookups) << FLAG_BITS
+            lookups += booster.lookups
+            parts.append(trees)
+        trees = join_trees([earlier.trees, *parts] if earlier else parts)
+        if len(boosters) > 1:
+            trees = trees.take(np.arange(trees.n_trees).reshape(len(boosters), n_rounds, -1).transpose(1, 0, 2).ravel())
+            trees.gain[:] /= len(boosters)
+        if factor != len(boosters):
+            _scale_leaves(trees, factor / len(boosters), self.intercept.size)
+        return Ensemble(schema, make_features(p, lookups), trees, self.intercept, self.loss.link)
+
+
+def _scale_leaves(trees: Trees, factor: float, n_outputs: int) -> None:
+    kind = trees.nodes["test"] & (LEAF | POOLED)
+    trees.nodes["cut"][kind == LEAF] *= factor
+    vectors = np.flatnonzero(kind == LEAF | POOLED)
+    first = trees.pool_starts[trees.tree_of_node[vectors]] + trees.nodes["cut"][vectors].astype(np.int64)
+    trees.pool[first[:, None] + 2 + 2 * np.arange(n_outputs)] *= factor

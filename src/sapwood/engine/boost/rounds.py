@@ -1,0 +1,208 @@
+"""The boosting loop, as each thread of a team runs it."""
+
+import numpy as np
+
+from sapwood.data.codes import BLOCK
+from sapwood.engine.boost.gradients import (
+    draw_directions,
+    fill_block,
+    fill_probabilities,
+    project_block,
+    rescale,
+    write_cells,
+)
+from sapwood.engine.boost.grower import grow_tree
+from sapwood.engine.boost.histograms import list_rows
+from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
+from sapwood.engine.boost.losses import SOFTMAX
+from sapwood.engine.boost.quantiles import tally_quantiles
+from sapwood.engine.boost.state import (
+    HELD_LOSS,
+    SUM_G,
+    SUM_H,
+    TRAIN_LOSS,
+    TRAINS,
+    Data,
+    Desk,
+    Objective,
+    Settings,
+    Team,
+)
+from sapwood.engine.scan import SUM_BITS, Terms
+from sapwood.kernels.compile import inline, kernel
+from sapwood.kernels.random import draw
+from sapwood.kernels.threads import meet
+from sapwood.model.nodes import Trees
+from sapwood.model.sweep import sweep
+
+_LEAST_HESSIAN = 1e-3  # in a leaf, for the losses whose hessian can vanish
+_PAIRED_BITS = 31
+
+
+@kernel
+def run_rounds(
+    thread: int,
+    key: int,
+    first_round: int,
+    rates: np.ndarray,
+    objective: Objective,
+    settings: Settings,
+    data: Data,
+    team: Team,
+    desk: Desk,
+    residuals: np.ndarray | None,
+    out: Trees,
+    losses: np.ndarray,
+) -> bool:
+    """Run a round for each rate. Write the trees, and the summed losses before each round and after the last.
+
+    Return False if the team gave up or the gradients are no longer finite.
+    """
+    n_stripes, n_threads = data.stripes.size - 1, team.n_shards * team.n_bands
+    shard = thread % team.n_shards
+    place = shard * team.n_bands + thread // team.n_shards  # so that a thread's stripes lie in its shard
+    mine = n_stripes * place // n_threads, n_stripes * (place + 1) // n_threads
+    start, stop = (
+        data.stripes[n_stripes * shard // team.n_shards],
+        data.stripes[n_stripes * (shard + 1) // team.n_shards],
+    )
+    per_round, n_rows = desk.scales.shape[0], -1
+    for done in range(rates.size + 1):
+        round_key = draw(key, first_round + done)
+        for model in range(team.scores.shape[0] if objective.kind == SOFTMAX else 0):
+            fill_probabilities(team.scores[model], team.given[model], data.stripes[mine[0]], data.stripes[mine[1]])
+        for k in range(per_round):
+            scales, root = desk.scales[k], desk.nodes[0]
+            if not _make_cells(thread, mine, round_key, k, objective, settings, data, team, desk, losses[done]):
+                return False
+            if done == rates.size:
+                return True
+            if n_rows < 0 or (settings.subsample < 1 and k == 0):
+                n_rows = list_rows(team.cells, start, stop, desk.rows)
+            root.start, root.stop, root.depth, root.left, root.leaf, root.slot = 0, n_rows, 0, -1, 0, 0
+            root.gain, root.low, root.high = 0.0, -np.inf, np.inf
+            least = _LEAST_HESSIAN * scales[1] if objective.max_step < np.inf else 0.0
+            l2, paired = settings.l2 * scales[1], settings.vector_leaves
+            terms = Terms(data.count_bits, settings.min_rows, least, l2, paired, 0, -np.inf, np.inf)
+            n_nodes, n_steps = grow_tree(thread, draw(round_key, k + 2), terms, data, settings, team, desk)
+            if n_nodes == 0:
+                return False
+            for row in range(data.stripes[mine[0]], data.stripes[mine[1]], BLOCK):
+                sweep(desk.steps[:n_steps], data.by_column, row, team.leaves, row)
+            for model in range(team.scores.shape[0]):
+                if not _fit_leaves(thread, mine, model, k, n_nodes, objective, settings, data, team, desk, residuals):
+                    return False
+                _advance(mine, n_nodes, k, rates[done], data, team.leaves, team.scores[model], desk)
+            if thread == 0:
+                write_tree(
+                    n_nodes, done * per_round + k, k, rates[done], scales[1] / scales[0] / scales[0], data, desk, out
+                )
+    return True
+
+
+@inline
+def _make_cells(
+    thread: int,
+    mine: tuple[int, int],
+    key: int,
+    k: int,
+    objective: Objective,
+    settings: Settings,
+    data: Data,
+    team: Team,
+    desk: Desk,
+    losses: np.ndarray,
+) -> bool:
+    """Write the cells and the root's sum of them. The last round's scales nearly always fit; if not, start again."""
+    scales, paired, root = desk.scales[k], settings.vector_leaves, desk.nodes[0]
+    if paired:
+        draw_directions(draw(key, 1), desk.directions)
+    while True:
+        for stripe in range(mine[0], mine[1]):
+            sums, cell = team.sums[stripe], team.roots[stripe]
+            sums[0] = sums[1] = sums[2] = sums[3] = cell[0] = cell[1] = 0
+            for row in range(data.stripes[stripe], data.stripes[stripe + 1], BLOCK):
+                fill_block(objective, data.y, team.scores[0], team.given[0], k, row, desk.block)
+                if paired:
+                    project_block(data.y, team.given[0], desk.directions, row, desk.block)
+                write_cells(
+                    data, row, desk.block, scales, paired, draw(key, 0), settings.subsample, team.cells, sums, cell
+                )
+        if not meet(team.barrier, thread):
+            return False
+        g = h = train_loss = held_loss = 0.0
+        root.g = root.h = 0
+        for stripe in range(team.sums.shape[0]):
+            sums = team.sums[stripe]
+            g, h = g + sums[SUM_G], h + sums[SUM_H]
+            train_loss, held_loss = train_loss + sums[TRAIN_LOSS], held_loss + sums[HELD_LOSS]
+            root.g, root.h = root.g + team.roots[stripe, 0], root.h + team.roots[stripe, 1]
+        if thread == 0 and k == 0:
+            losses[0], losses[1] = train_loss, held_loss
+        if not g + h + abs(train_loss) < 1e290:
+            return False
+        scale_g, scale_h = (
+            rescale(scales[0], g, _PAIRED_BITS if paired else SUM_BITS),
+            rescale(scales[1], h, data.weight_bits),
+        )
+        if scale_g == scales[0] and scale_h == scales[1]:
+            return True
+        scales[0], scales[1] = scale_g, scale_h
+        if not meet(team.barrier, thread):
+            return False
+
+
+@inline
+def _fit_leaves(
+    thread: int,
+    mine: tuple[int, int],
+    model: int,
+    k: int,
+    n_nodes: int,
+    objective: Objective,
+    settings: Settings,
+    data: Data,
+    team: Team,
+    desk: Desk,
+    residuals: np.ndarray | None,
+) -> bool:
+    """Write the nodes' values. Model 0 has the training rows; model 1, the refit, has the held-out rows too."""
+    scores, tallies, last_role = team.scores[model], team.tallies[model], TRAINS + model
+    from_cells = residuals is None and model == 0 and not settings.vector_leaves
+    if data.weight.size or not from_cells:
+        if residuals is None:
+            for stripe in range(mine[0], mine[1]):
+                start, stop = data.stripes[stripe], data.stripes[stripe + 1]
+                given, out = team.given[model], tallies[stripe]
+                tally(objective, data, scores, given, team.leaves, k, last_role, start, stop, desk.block, out)
+        elif meet(team.barrier, thread):
+            quantile, n_threads = objective.leaf_quantile, team.n_shards * team.n_bands
+            tally_quantiles(
+                quantile, data, scores[0], team.leaves, last_role, thread, n_threads, residuals, tallies[0, 0]
+            )
+        if not meet(team.barrier, thread):
+            return False
+        total_nodes(desk.nodes[:n_nodes], tallies, desk.totals)
+    if from_cells:
+        total_cells(desk.nodes[:n_nodes], data.count_bits, desk.scales[k], data.weight.size == 0, desk.totals)
+    settle(n_nodes, objective, settings, data.columns, desk)
+    return True
+
+
+@inline
+def _advance(
+    mine: tuple[int, int],
+    n_nodes: int,
+    k: int,
+    rate: float,
+    data: Data,
+    leaves: np.ndarray,
+    scores: np.ndarray,
+    desk: Desk,
+) -> None:
+    """Add the tree to the scores of this thread's rows."""
+    start, stop = data.stripes[mine[0]], data.stripes[mine[1]]
+    for output in range(desk.values.shape[1]):
+        for index in range(n_nodes):  # a left child comes after its parent, whose number it has
+            desk.by_leaf[desk.nodes[index].leaf] = rate * desk.values[index, output]
+        add_values(desk.by_leaf, leaves[start:stop], scores[k + output, start:stop])

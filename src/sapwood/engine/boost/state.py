@@ -1,0 +1,126 @@
+"""The arrays of one boosted model in the making.
+
+A team of threads runs the same kernel and meets at barriers. Work on rows is shared out in *stripes*, whose bounds
+depend on the table alone, so float sums are made stripe by stripe and then in order. For histograms the team is a
+grid: a thread has a *shard* of the rows and a *band* of the columns. Every thread keeps its own copy of the tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.engine.ranking import Sorter
+from sapwood.engine.scan import Running
+
+IDLE, TRAINS, HELD_OUT = range(3)  # a row's role
+SUM_G, SUM_H, TRAIN_LOSS, HELD_LOSS = range(4)
+
+COLUMN = np.dtype(
+    [
+        ("feature", np.int64),  # in the model
+        ("cell", np.int64),  # where its cells start in a histogram; the first is the missing
+        ("n_bins", np.int64),
+        ("first", np.int64),  # of its edges
+        ("is_category", np.int64),
+        ("direction", np.int64),  # of a monotone constraint
+    ]
+)
+SPLIT = np.dtype(
+    [
+        ("score", np.float64),  # 0 for none
+        ("column", np.int64),
+        ("cut", np.int64),  # the first code that goes right
+        ("missing_left", np.int64),
+        ("g", np.int64),  # the left child's cell
+        ("h", np.int64),
+        ("levels", np.int64, 4),  # for a category, a bit for each code that goes right
+        ("padding", np.int64, 6),  # to two cache lines
+    ]
+)
+NODE = np.dtype(
+    [
+        *((name, np.int64) for name in ("g", "h", "start", "stop", "depth", "left", "leaf", "slot")),
+        ("gain", np.float64),  # of its best split, in the cells' units
+        ("low", np.float64),  # monotone constraints' bounds on its value
+        ("high", np.float64),
+    ]
+)
+
+
+class Settings(NamedTuple):
+    max_leaves: int = 31
+    max_depth: int = 1 << 20
+    min_rows: int = 20
+    l2: float = 0.0
+    subsample: float = 1.0
+    tree_share: float = 1.0  # of the columns, for each tree
+    node_share: float = 1.0  # of those, for each node
+    pull: float = 0.0  # rows' worth of its parent's value in a node's value
+    level_prior: float = 0.0  # rows' worth of zero in the mean that orders a level
+    random_cuts: bool = False  # try two cuts of a column, not all
+    vector_leaves: bool = False  # one tree a round for all classes
+    refit: bool = False  # keep leaves that are fitted on the held-out rows too
+
+
+class Objective(NamedTuple):
+    """A loss as kernels know it."""
+
+    kind: int
+    parameter: float = 0.0
+    max_step: float = np.inf  # bound on a leaf's value before the rate
+    leaf_quantile: float = -1.0  # if not negative, leaves are this quantile of their residuals
+
+
+class Data(NamedTuple):
+    """Arrays by row are padded with idle rows to whole blocks."""
+
+    columns: np.ndarray
+    edges: np.ndarray
+    by_column: np.ndarray  # codes, for partitions and sweeps
+    by_row: np.ndarray  # the same, for histograms
+    y: np.ndarray
+    weight: np.ndarray  # empty if all are 1
+    role: np.ndarray
+    stripes: np.ndarray  # the first row of each, and the end
+    groups: np.ndarray  # by group and column, whether it may interact there; no groups for no constraint
+    count_bits: int
+    weight_bits: int
+
+
+class Team(NamedTuple):
+    scores: np.ndarray  # by model (grown, refitted), output and row
+    given: np.ndarray  # by model, output and row: probabilities; or a user's negative gradient and hessian
+    cells: np.ndarray
+    leaves: np.ndarray  # each row's, in the latest tree
+    sums: np.ndarray  # by stripe: SUM_G to HELD_LOSS
+    roots: np.ndarray  # by stripe, the sum of its cells
+    tallies: np.ndarray  # by model, stripe, output and leaf: g, h, weight and rows
+    histograms: np.ndarray  # one for each leaf that may yet be split
+    partials: np.ndarray  # one for each shard, if there are several
+    found: np.ndarray  # splits by turn (odd or even), thread and child
+    barrier: np.ndarray
+    n_shards: int
+    n_bands: int
+
+
+class Desk(NamedTuple):
+    """One thread's own arrays."""
+
+    rows: np.ndarray  # three runs: the root's rows, and two that splits copy between
+    nodes: np.ndarray
+    splits: np.ndarray  # the best of each node
+    alive: np.ndarray  # by node and interaction group
+    drawn: np.ndarray  # the tree's columns, rising
+    offsets: np.ndarray  # their `cell`, doubled
+    scales: np.ndarray  # of g and h, for each tree of a round
+    block: np.ndarray  # g, h and loss of a block of rows, and room for more
+    directions: np.ndarray  # the two projections of the classes
+    running: Running
+    sorter: Sorter
+    levels: np.ndarray  # uint32: a category's present codes and their ranks
+    ordered: np.ndarray  # its cells by rank
+    goes: np.ndarray  # by code, whether a split sends it right
+    steps: np.ndarray
+    totals: np.ndarray  # by node and output: g, h, weight and rows
+    values: np.ndarray  # by node and output
+    by_leaf: np.ndarray  # one output's values

@@ -1,0 +1,81 @@
+"""Advancing boosters side by side, and watching their held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sapwood.engine.boost.booster import Booster
+from sapwood.engine.boost.problem import Problem
+from sapwood.kernels.progress import report_progress
+from sapwood.kernels.threads import thread_map
+
+Metric = Callable[[np.ndarray, np.ndarray], float]  # of the held-out rows' positions and raw predictions; lower wins
+Callback = Callable[[int, float, float], object]  # of the round and its two losses; true stops the fit
+
+
+@dataclass(eq=False)
+class Run:
+    """Boosters in step. Each scores the rows that it holds out, and ``check`` keeps the best of those scores."""
+
+    problem: Problem
+    boosters: list[Booster]
+    threads: int  # that take a booster each
+    metric: Metric | None = None
+    callback: Callback | None = None
+    least_gain: float = 0.0  # as a share of the loss, that a new best must bring
+
+    stopped: bool = False
+    best_round: int = 0
+    best: float = np.inf
+    best_scores: list[np.ndarray] = field(default_factory=list)
+    metric_by_round: dict[int, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.held_rows = [np.flatnonzero(booster.masks[1]) for booster in self.boosters]
+
+    @property
+    def n_rounds(self) -> int:
+        return self.boosters[0].n_rounds
+
+    def advance(self, rates: np.ndarray, total: int | None = None) -> None:
+        """Run a round at each rate, unless the callback stops the fit first."""
+        size = 1 if self.callback else self.boosters[0].rounds_per_call * 4
+        for first in range(0, rates.size, size):
+            some = rates[first : first + size]
+            thread_map(lambda booster, some=some: booster.advance(some), self.boosters, self.threads)
+            report_progress("Boosting", self.n_rounds, total)
+            if self.callback:
+                train_loss, held_loss = self.problem.mean_losses(self.boosters)[-1].tolist()
+                self.stopped = bool(self.callback(self.problem.earlier_rounds + self.n_rounds, train_loss, held_loss))
+                if self.stopped:
+                    return
+
+    def check(self) -> None:
+        """Score the held-out rows as they stand."""
+        if self.metric:
+            raw = self.problem.raw(np.hstack(self._held_scores()))
+            value = self.metric_by_round[self.n_rounds] = self.metric(np.concatenate(self.held_rows), raw)
+        else:
+            value = sum(booster.losses[-1, 1] for booster in self.boosters)
+        if not self.best_scores or value < self.best - self.least_gain * abs(value):
+            self.best, self.best_round, self.best_scores = value, self.n_rounds, self._held_scores()
+
+    def _held_scores(self) -> list[np.ndarray]:
+        return [booster.scores.take(rows, axis=1) for booster, rows in zip(self.boosters, self.held_rows, strict=True)]
+
+    def history(self, n_rounds: int) -> np.ndarray:
+        """Return each round's training loss, held-out loss and metric, NaN where there is none."""
+        metric = [self.metric_by_round.get(done, np.nan) for done in range(1, n_rounds + 1)]
+        return np.column_stack([self.problem.mean_losses(self.boosters)[1 : n_rounds + 1], metric])
+
+
+def run_plain(run: Run, rate: float, n_rounds: int, patience: int | None) -> int:
+    """Boost for a number of rounds or until ``patience`` of them bring no new best. Return the rounds to keep."""
+    if not patience and not run.metric:
+        run.advance(np.full(n_rounds, rate), n_rounds)
+        return run.n_rounds
+    while run.n_rounds < min(n_rounds, run.best_round + (patience or n_rounds)) and not run.stopped:
+        run.advance(np.array([rate]), n_rounds)
+        run.check()
+    return run.best_round if patience else run.n_rounds
