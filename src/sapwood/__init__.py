@@ -22,6 +22,7 @@ _HOMES = {
     "shap_values": "analysis.explain.shap",
     "interactions": "analysis.explain.interactions",
     "read_table": "data.files",
+    "compare": "analysis.comparison",
     "plot_partition": "views.partition",
 }
 

@@ -1,0 +1,175 @@
+"""Choosing among candidates, and measuring the choice on rows that had no say in it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sapwood.analysis.baselines import constant_model
+from sapwood.analysis.fitting import Trainer, forecast
+from sapwood.analysis.metrics import ERROR_RATE, LOG_LOSS, Metric, find_metric, needs_probabilities, plain_metric
+from sapwood.analysis.problem import Problem
+from sapwood.analysis.result import Result
+from sapwood.analysis.splits import Plan
+from sapwood.analysis.trials import Entry, Judge, Scores
+from sapwood.errors import InputError
+from sapwood.estimators.parameters import COMMON, check
+from sapwood.kernels.threads import thread_count
+
+
+def as_seed(random_state: Any) -> int:
+    check("random_state", random_state, COMMON["random_state"])
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int.from_bytes((random_state or np.random.default_rng()).bytes(4))
+
+
+def make_judge(
+    problem: Problem, name: str | None, models: list[Any], n_jobs: int | None, default: Metric = LOG_LOSS
+) -> Judge:
+    """Return a judge by the named metric, and beside it by mean squared error or the error rate."""
+    check("n_jobs", n_jobs, COMMON["n_jobs"])
+    unsure = [model for model in models if problem.classes is not None and not hasattr(model, "predict_proba")]
+    metric = find_metric(name, problem.y, problem.classes, ERROR_RATE if unsure else default)
+    if unsure and needs_probabilities(metric):
+        raise InputError(f"{type(unsure[0]).__name__} gives no probabilities, which the metric {name!r} needs.")
+    return Judge(problem, [metric, plain_metric(problem.classes)], thread_count(n_jobs))
+
+
+def least(loss: np.ndarray, allowed: np.ndarray) -> int:
+    """Return the allowed candidate of least loss: the first of equals, and the first if no loss is known."""
+    return int(np.flatnonzero(allowed)[np.nan_to_num(loss[allowed], nan=np.inf).argmin()])
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Each step is done when it is first asked for. ``choose`` picks one of the ``eligible`` candidates."""
+
+    judge: Judge
+    entries: list[Entry]
+    plan: Plan
+    eligible: np.ndarray
+    choose: Callable[[Scores], int]
+    what: str
+
+    @property
+    def has_choice(self) -> bool:
+        return int(self.eligible.sum()) > 1
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether one candidate stands by itself, so that the final rows can score it at once."""
+        return self.eligible.size == 1 and not self.plan.inner
+
+    @cached_property
+    def selection(self) -> Scores:
+        scores = self.final if self.is_alone else self.judge.run(self.entries, self.plan.selection, self.what)
+        if scores.splits and np.isnan(scores.loss[0]).all() and self.judge.metrics[0].by_row is None:
+            raise InputError(f"{self.judge.metrics[0].name} is undefined on these held-out rows: they are too few.")
+        return scores
+
+    @cached_property
+    def winner(self) -> int:
+        return self.choose(self.selection) if self.has_choice else int(self.eligible.argmax())
+
+    @property
+    def _chosen(self) -> Any:
+        stage = self.winner
+        for entry in self.entries:
+            if stage < entry.size:
+                break
+            stage -= entry.size
+        return entry.candidate(stage)
+
+    @cached_property
+    def best(self) -> Any:
+        problem, chosen = self.judge.problem, self._chosen
+        model = Trainer(problem, np.arange(problem.n_rows)).fit(chosen, self.judge.threads)
+        if hasattr(chosen, "n_jobs"):
+            model.n_jobs = chosen.n_jobs
+        return model
+
+    @cached_property
+    def final(self) -> Scores:
+        """The winner's scores on rows that neither trained nor chose it."""
+        plan, what = self.plan, "Measuring the winner"
+        if plan.final and isinstance(test := plan.final[0].held, Problem):
+            began = time.perf_counter()
+            model, seconds = self.best, time.perf_counter() - began
+            found = self.judge.measure(test, [forecast(model, test)])[..., None]
+            return Scores(found[:, 0], found[:, 1], np.full((1, 1), seconds), np.ones(1), plan.final)
+        outer = range(len(plan.final))
+        is_scored = all(a is b for a, b in zip(plan.final, plan.selection, strict=False))
+        if not (plan.inner and self.has_choice):
+            if plan.inner and is_scored:
+                return self.selection.on(range(len(plan.selection)), [self.winner] * len(plan.selection))
+            return self.judge.run([Entry(self._chosen)], plan.final, what)
+        inner = [split for splits in plan.inner for split in splits]
+        scores = self.judge.run(self.entries, inner + ([] if is_scored else plan.final), what)
+        ends = np.cumsum([0, *map(len, plan.inner)])
+        picks = [self.choose(scores.on(range(ends[i], ends[i + 1]))) for i in outer]
+        return self.selection.on(outer, picks) if is_scored else scores.on(len(inner) + np.array(outer), picks)
+
+    @cached_property
+    def constant(self) -> Scores:
+        """A constant prediction's scores on the same rows as ``final``."""
+        model = constant_model(self.judge.problem.classes is not None, self.judge.metrics[0].name)
+        return self.judge.run([Entry(model)], self.final.splits, "Measuring a constant")
+
+
+class Choice(Result):
+    """A table of selection scores, with the winner and its honest error. Those two are worked out on first use."""
+
+    def __init__(self, contest: Contest) -> None:
+        self._contest = contest
+        self.metric = contest.judge.metrics[0]
+
+    @property
+    def best_(self) -> Any:
+        """The winner, fitted on all rows."""
+        return self._contest.best
+
+    @property
+    def loss_(self) -> float:
+        """The winner's loss on rows that neither trained nor chose it."""
+        return float(self._contest.final.loss[0, 0])
+
+    @property
+    def se_(self) -> float:
+        """The standard error of ``loss_``."""
+        return float(self._contest.final.se[0, 0])
+
+    @property
+    def constant_loss_(self) -> float:
+        """The loss of the training mean, or of the classes' shares, on the same rows as ``loss_``."""
+        return float(self._contest.constant.loss[0, 0])
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        scores, (_, plain) = self._contest.selection, self._contest.judge.metrics
+        loss = scores.loss
+        columns = {"loss": loss[0], "se": scores.se[0]}
+        if self.metric.words.startswith("1 −"):
+            columns[self.metric.name] = self.metric.as_score(loss[0])
+        columns |= {"error_rate": loss[1]} if plain.name == "accuracy" else {"rmse": np.sqrt(loss[1])}
+        return columns | {"seconds": scores.seconds.sum(axis=1) / max(len(scores.splits), 1)}
+
+    @property
+    def _scored_on(self) -> str:
+        return self._contest.plan.final_words if self._contest.is_alone else self._contest.plan.selection_words
+
+    @property
+    def _measured_on(self) -> str:
+        contest = self._contest
+        same_splits = contest.plan.inner and not contest.has_choice and contest.plan.selection[0].held is not None
+        return contest.plan.selection_words if same_splits else contest.plan.final_words
+
+    def _quote(self) -> str:
+        if not self._contest.final.splits:
+            return "There are too few rows, groups or times to hold any out, so the error is unknown."
+        return (
+            f"By {self._measured_on}, its {self.metric.words} on rows that neither trained nor chose it is "
+            f"{self.loss_:.4g} ± {self.se_:.2g}. A constant's is {self.constant_loss_:.4g}."
+        )

@@ -1,0 +1,166 @@
+"""Losses of predictions. Lower is always better, so a score such as accuracy counts as one less itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from sapwood.errors import InputError
+
+_LEAST_PROBABILITY = np.finfo(float).eps  # as in scikit-learn's log loss
+_JACKKNIFE_BLOCKS = 20
+
+
+class Forecast(NamedTuple):
+    """Predictions by stage and row, where a stage is a number of trees. NaN stands for no prediction."""
+
+    point: np.ndarray  # a number, or the position of a class
+    proba: np.ndarray | None = None  # by class too
+
+    @classmethod
+    def of(cls, response: np.ndarray) -> "Forecast":
+        """Return the forecast of numbers by stage and row, or of probabilities by stage, row and class."""
+        if response.ndim == 2:
+            return cls(response)
+        return cls(np.where(np.isnan(response[..., 0]), np.nan, response.argmax(axis=2)), response)
+
+
+class Truth(NamedTuple):
+    y: np.ndarray
+    weight: np.ndarray
+    groups: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # scikit-learn's
+    words: str  # what its loss is
+    by_row: Callable[[np.ndarray, Any], np.ndarray] | None = None
+
+    def as_score(self, loss: Any) -> Any:
+        """Return a loss as scikit-learn's scorer would give it."""
+        return -loss if self.name.startswith("neg_") else 1 - loss
+
+    def measure(self, truth: Truth, forecast: Forecast, variance: bool = True) -> np.ndarray:
+        """Return each stage's loss, and its variance over fresh draws of as many rows or groups.
+
+        Without ``variance``, a variance that would take a jackknife is left at 0.
+        """
+        seen = ~np.isnan(forecast.point)
+        if self.by_row is None:
+            return np.transpose(
+                [self._by_scorer(truth, forecast, stage, rows, variance) for stage, rows in enumerate(seen)]
+            )
+        weight, losses = truth.weight * seen, np.where(seen, self.by_row(truth.y, forecast), 0)
+        with np.errstate(invalid="ignore"):
+            weight /= weight.sum(axis=1, keepdims=True)
+        mean = np.einsum("ij,ij->i", weight, losses)
+        pulls = weight * (losses - mean[:, None])
+        if truth.groups is not None:
+            units = np.unique(truth.groups, return_inverse=True)[1]
+            pulls = np.array([np.bincount(units, stage) for stage in pulls])
+        n_units = pulls.shape[1]
+        return np.array(
+            [mean, np.einsum("ij,ij->i", pulls, pulls) * (n_units / (n_units - 1) if n_units > 1 else np.nan)]
+        )
+
+    def _by_scorer(self, truth: Truth, forecast: Forecast, stage: int, seen: np.ndarray, variance: bool) -> list[float]:
+        def loss(rows: np.ndarray) -> float:
+            try:
+                return self.call_scorer(truth, forecast, stage, np.flatnonzero(rows))
+            except ValueError:  # such as an AUC of rows that lack a class
+                return np.nan
+
+        if not variance:
+            return [loss(seen), 0.0]
+        units = np.arange(seen.size) if truth.groups is None else np.unique(truth.groups, return_inverse=True)[1]
+        blocks = np.random.default_rng(0).permutation(units.max() + 1)[units] % _JACKKNIFE_BLOCKS
+        others = np.array([loss(seen & (blocks != block)) for block in np.unique(blocks)])
+        others = others[~np.isnan(others)]
+        return [loss(seen), others.var() * (others.size - 1) if others.size > 1 else np.nan]
+
+    def call_scorer(self, truth: Truth, forecast: Forecast, stage: int, rows: np.ndarray) -> float:
+        from sklearn.metrics import get_scorer
+
+        y, weight = truth.y[rows], truth.weight[rows]
+        model: Any = _Numbers(forecast.point[stage])
+        if forecast.proba is not None:
+            model, y = _Classes(forecast.point[stage], forecast.proba[stage]), y.astype(np.intp)
+        score = get_scorer(self.name)(model, rows, y, **({"sample_weight": weight} if np.ptp(weight) else {}))
+        return float(self.as_score(score))
+
+
+class _Numbers(RegressorMixin, BaseEstimator):
+    """Hands a scorer predictions that are already made. Its ``X`` is the positions of rows."""
+
+    def __init__(self, point: np.ndarray) -> None:
+        self.point = point
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.point[rows]
+
+
+class _Classes(ClassifierMixin, BaseEstimator):
+    def __init__(self, point: np.ndarray, proba: np.ndarray) -> None:
+        self.point, self.proba, self.classes_ = point, proba, np.arange(proba.shape[1])
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.point[rows].astype(np.intp)
+
+    def predict_proba(self, rows: np.ndarray) -> np.ndarray:
+        return self.proba[rows]
+
+
+def _log_losses(y: np.ndarray, forecast: Any) -> np.ndarray:
+    return -np.log(np.maximum(forecast.proba[:, np.arange(y.size), y.astype(np.intp)], _LEAST_PROBABILITY))
+
+
+MSE = Metric("neg_mean_squared_error", "mean squared error", lambda y, forecast: (forecast.point - y) ** 2)
+MAE = Metric("neg_mean_absolute_error", "mean absolute error", lambda y, forecast: np.abs(forecast.point - y))
+ERROR_RATE = Metric("accuracy", "error rate", lambda y, forecast: forecast.point != y)
+LOG_LOSS = Metric("neg_log_loss", "log loss", _log_losses)
+
+_OWN = {metric.name: metric for metric in (MSE, MAE, ERROR_RATE, LOG_LOSS)}
+_SHORT = {
+    "mse": MSE.name,
+    "mae": MAE.name,
+    "rmse": "neg_root_mean_squared_error",
+    "error_rate": "accuracy",
+    "auc": "roc_auc",
+}
+_OF_NUMBERS = ("_error", "_deviance", "r2", "explained_variance")  # how the names of regression scorers end
+_OF_PROBABILITIES = ("log_loss", "brier", "roc_auc", "average_precision", "top_k")
+
+
+def plain_metric(classes: np.ndarray | None) -> Metric:
+    return MSE if classes is None else ERROR_RATE
+
+
+def needs_probabilities(metric: Metric) -> bool:
+    return any(part in metric.name for part in _OF_PROBABILITIES)
+
+
+def find_metric(name: Any, y: np.ndarray, classes: np.ndarray | None, default: Metric = LOG_LOSS) -> Metric:
+    """Return the metric of a scorer's name, having checked that it suits the target. ``default`` is for classes."""
+    if name is None:
+        return MSE if classes is None else default
+    from sklearn.metrics import get_scorer_names
+
+    known = get_scorer_names()
+    found = next((n for n in (_SHORT.get(str(name)), str(name), f"neg_{name}") if n in known), None)
+    if found is None:
+        raise InputError(f"metric must be the name of a scikit-learn scorer, such as 'r2' or 'roc_auc', not {name!r}.")
+    if found.removesuffix("_score").endswith(_OF_NUMBERS) != (classes is None):
+        raise InputError(f"The metric {name!r} does not suit {'regression' if classes is None else 'classification'}.")
+    if found in _OWN:
+        return _OWN[found]
+    metric = Metric(found, found[4:].replace("_", " ") if found.startswith("neg_") else f"1 − {found}")
+    rows = np.unique(y, return_index=True)[1][:10_000]  # the least values, or a row of each class
+    perfect = y[rows] if classes is None else (y[rows, None] == np.arange(classes.size)).astype(float)
+    try:
+        metric.call_scorer(Truth(y[rows], np.ones(rows.size)), Forecast.of(perfect[None]), 0, np.arange(rows.size))
+    except ValueError as error:
+        raise InputError(f"The metric {name!r} does not suit this target: {error}") from None
+    return metric

@@ -1,0 +1,118 @@
+"""A table with its target, weights, groups and times, from which any rows can be taken to fit or to score."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sapwood.data.frames import Frame
+from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights
+from sapwood.errors import InputError
+from sapwood.estimators.parameters import check, one_of
+
+_MOST_CODES, _ROWS_PER_CODE = 10, 5  # whole numbers are classes if they are this few and repeat this often
+
+
+def infer_task(y: Any) -> str:
+    """Return ``"classification"`` for text, booleans, categories and a few repeating whole numbers."""
+    values = np.asarray(y).ravel()
+    is_category = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    if is_category or pd.api.types.infer_dtype(values) in ("string", "boolean", "bytes", "mixed"):
+        return "classification"
+    distinct = as_numbers(pd.unique(values[~pd.isna(values)]), "y")
+    is_few = distinct.size == 2 or 2 < distinct.size <= min(_MOST_CODES, values.size // _ROWS_PER_CODE)
+    return "classification" if is_few and not (distinct % 1).any() else "regression"
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    frame: Frame
+    labels: np.ndarray  # the target as it was given
+    y: np.ndarray  # floats; a class is its position in `classes`
+    classes: np.ndarray | None
+    name: Any  # of the target
+    weight: np.ndarray | None = None
+    groups: np.ndarray | None = None  # numbered from 0
+    time: np.ndarray | None = None  # as ranks
+
+    @property
+    def n_rows(self) -> int:
+        return self.y.size
+
+    @property
+    def X(self) -> Any:
+        return self.frame.source
+
+    @property
+    def target(self) -> pd.Series:
+        return pd.Series(self.labels, name=self.name, dtype=object if self.labels.dtype.kind in "OU" else None)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The weights with a greatest of 1, also where none were given."""
+        return np.ones(self.n_rows) if self.weight is None else self.weight / (self.weight.max() or 1)
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The positions of the rows of positive weight."""
+        return np.flatnonzero(self.weights)
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        """Return the rows at these rising positions."""
+        if rows.size == self.n_rows:
+            return self
+        vectors = {name: getattr(self, name) for name in ("labels", "y", "weight", "groups", "time")}
+        taken = {name: vector[rows] for name, vector in vectors.items() if vector is not None}
+        return replace(self, frame=Frame(self.frame.take(rows)), **taken)
+
+    def with_classes(self, classes: np.ndarray) -> "Problem":
+        """Return the problem with its classes numbered within a longer list."""
+        positions = pd.Index(classes).get_indexer(self.classes)
+        return replace(self, classes=classes, y=positions[self.y.astype(np.intp)].astype(float))
+
+
+def make_problem(X: Any, y: Any, task: str, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Problem:
+    check("task", task, one_of("regression", "classification"))
+    if groups is not None and time is not None:
+        raise InputError("Rows are held out either by groups or by time. Give one of the two.")
+    frame = Frame(X)
+    n = frame.n_rows
+    if n == 0:
+        raise InputError("The table has no rows.")
+    labels = as_vector(y, n, "y")
+    classes, target = as_classes(labels) if task == "classification" else (None, as_numbers(labels, "y"))
+    weight = None if sample_weight is None else as_weights(sample_weight, n)
+    if weight is not None and not weight.any():
+        raise InputError("Every row's weight is zero.")
+    labels, name = target if classes is None else classes[target], getattr(y, "name", None)
+    ranks = _ranks(groups, n, "groups"), _ranks(_as_times(time), n, "time")
+    return Problem(frame, labels, target.astype(float, copy=False), classes, name, weight, *ranks)
+
+
+def with_test(problem: Problem, test: Any) -> tuple[Problem, Problem | None]:
+    """Return a problem and its test rows, which are ``(X, y)`` or ``(X, y, weights)``, with the same classes."""
+    if test is None:
+        return problem, None
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+        raise InputError("test must be a pair (X, y), or (X, y, sample_weight).")
+    rows = make_problem(test[0], test[1], "regression" if problem.classes is None else "classification", *test[2:])
+    if problem.classes is None or rows.classes is None:
+        return problem, rows
+    both = np.array([*problem.classes.tolist(), *rows.classes.tolist()], object)
+    classes = as_labels(both, "y with the test rows' y")[0]
+    return problem.with_classes(classes), rows.with_classes(classes)
+
+
+def _as_times(time: Any) -> Any:
+    """Text would sort 10/1/2024 before 9/1/2024, so it must be in the one form that has a plain order."""
+    if time is None or pd.api.types.infer_dtype(np.asarray(time).ravel()) != "string":
+        return time
+    try:
+        return pd.to_datetime(np.asarray(time), format="ISO8601", utc=True).tz_localize(None)
+    except ValueError:
+        raise InputError("time holds text. Give numbers, dates, or text such as 2024-01-31.") from None
+
+
+def _ranks(values: Any, n_rows: int, what: str) -> np.ndarray | None:
+    return None if values is None else as_labels(as_vector(values, n_rows, what), what)[1]

@@ -1,0 +1,143 @@
+"""Scoring several models on the same splits."""
+
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import UndefinedMetricWarning
+
+from sapwood.analysis.fitting import Trainer, forecasts
+from sapwood.analysis.metrics import Metric, Truth
+from sapwood.analysis.problem import Problem
+from sapwood.analysis.splits import Split
+from sapwood.kernels.progress import report_progress, watching
+from sapwood.kernels.threads import thread_map
+
+_ENOUGH_SPLITS = 5  # from here on their spread gives a standard error without a jackknife
+_CELLS_FOR_A_THREAD = 2_000_000  # larger fits take turns on all threads, so that only one is in memory
+
+
+class Entry(NamedTuple):
+    """One fit for each split. It stands for one candidate, or for one at each of the rising ``counts`` of trees."""
+
+    model: Any
+    counts: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return 1 if self.counts is None else self.counts.size
+
+    def candidate(self, stage: int) -> Any:
+        return self.model if self.counts is None else clone(self.model).set_params(n_estimators=int(self.counts[stage]))
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    losses: np.ndarray  # by metric, candidate and split
+    variances: np.ndarray  # of each of those, over fresh held-out rows
+    seconds: np.ndarray  # of a fit, by candidate and split
+    weights: np.ndarray  # of each split's held-out rows
+    splits: list[Split]
+
+    def on(self, splits: Any, candidates: Any = slice(None)) -> "Scores":
+        """Return the scores on some splits. With a candidate for each, they are those of one mixed candidate."""
+        at = np.asarray(splits, np.intp)
+        cells = (candidates, at) if isinstance(candidates, slice) else (np.asarray(candidates, np.intp)[None], at[None])
+        losses, variances, seconds = (array[..., *cells] for array in (self.losses, self.variances, self.seconds))
+        return Scores(losses, variances, seconds, self.weights[at], [self.splits[i] for i in at])
+
+    @property
+    def loss(self) -> np.ndarray:
+        """The mean over the splits on which it is defined, by metric and candidate."""
+        return _mean(self.losses, self.weights)
+
+    @property
+    def se(self) -> np.ndarray:
+        """The standard error of ``loss``.
+
+        Splits share training rows, so their variance is scaled by 1 / splits + held / training rows (Nadeau and
+        Bengio, 2003). A few splits can agree by chance, so it is at least what the held-out rows alone would give.
+        """
+        k = len(self.splits)
+        within = _mean(self.variances, self.weights)
+        if k < 2:
+            return np.sqrt(within)
+        held = np.concatenate([split.held for split in self.splits])
+        between = _mean((self.losses - self.loss[..., None]) ** 2, self.weights) * k / (k - 1)
+        overlap = held.size / sum(split.train.size for split in self.splits)
+        return np.sqrt(
+            np.fmax(between * (1 / k + overlap), within * held.size / k / np.count_nonzero(np.bincount(held)))
+        )
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.where(known, values, 0) @ weights / (known @ weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    problem: Problem
+    metrics: Sequence[Metric]
+    threads: int
+
+    def run(
+        self, entries: Sequence[Entry], splits: list[Split], what: str, inspect: Callable[[int, Any], Any] | None = None
+    ) -> Scores:
+        """Score each entry on each split, calling ``inspect(split, fitted model)`` on the way.
+
+        Splits with the same training rows share their fits. Small fits get a thread each.
+        """
+        by_rows = defaultdict(list)
+        for index, split in enumerate(splits):
+            by_rows[split.train.tobytes()].append(index)
+        starts = np.cumsum([0, *(entry.size for entry in entries)])
+        found = np.empty((len(self.metrics), 2, starts[-1], len(splits)))
+        seconds, weights = np.empty(found.shape[2:]), np.empty(len(splits))
+        jobs = [(sharing, e) for sharing in by_rows.values() for e in range(len(entries))]
+        cells = max((split.train.size for split in splits), default=0) * self.problem.frame.n_columns
+        abreast = len(jobs) >= 3 * self.threads and cells <= _CELLS_FOR_A_THREAD
+        threads = 1 if abreast else self.threads
+        done: list[object] = []
+        trainer = lru_cache(self.threads + 1)(lambda index: Trainer(self.problem, splits[index].train))
+        held_rows = lru_cache(2 * self.threads + 2)(lambda index: self._held_rows(splits[index]))
+
+        def run_job(job: tuple[list[int], int]) -> None:
+            sharing, e = job
+            report_progress(what, len(done), len(jobs))
+            began, candidates = time.perf_counter(), slice(starts[e], starts[e + 1])
+            with watching(lambda *_: None) if len(jobs) > 1 else nullcontext():
+                model = trainer(sharing[0]).fit(entries[e].model, threads)
+            seconds[candidates, sharing] = time.perf_counter() - began
+            for index in sharing:
+                rows, out_of_bag = held_rows(index), splits[index].held is None
+                staged = forecasts(model, rows, entries[e].counts, out_of_bag, threads)
+                found[:, :, candidates, index] = self.measure(rows, staged, len(splits) < _ENOUGH_SPLITS)
+                weights[index] = rows.n_rows if rows.weight is None else rows.weight.sum()
+                if inspect:
+                    inspect(index, model)
+            done.append(job)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UndefinedMetricWarning)
+            thread_map(run_job, jobs, self.threads if abreast else 1)
+        report_progress(what, len(jobs), len(jobs))
+        return Scores(found[:, 0], found[:, 1], seconds, weights, splits)
+
+    def measure(self, rows: Problem, staged: Any, variance: bool = True) -> np.ndarray:
+        """Return, by metric, the loss and its variance at each stage of some forecasts."""
+        truth = Truth(rows.y, rows.weights, rows.groups)
+        return np.concatenate([[m.measure(truth, run, variance) for m in self.metrics] for run in staged], axis=2)
+
+    def _held_rows(self, split: Split) -> Problem:
+        if isinstance(split.held, Problem):
+            return split.held
+        return self.problem.take(split.train if split.held is None else split.held)
