@@ -7,7 +7,7 @@ from typer import Option
 
 import sapwood
 from sapwood.cli import screen
-from sapwood.cli.options import Json, Keep, Learning, ModelPath, Out, Plot, Reading, TablePath, Threads, spread
+from sapwood.cli.options import Family, Json, Keep, Learning, ModelPath, Out, Plot, Reading, TablePath, Threads, spread
 
 app = typer.Typer(
     add_completion=False,
@@ -40,15 +40,20 @@ def introduction(
 @spread
 def fit(
     learning: Learning,
-    reading: Reading,
-    model: Annotated[Literal["tree", "bagging", "forest"], Option("--model", "-m", help="The family.")] = "forest",
+    model: Annotated[
+        Literal["auto", Family], Option("--model", "-m", help="auto compares the four and keeps the best.")
+    ] = "auto",
     out: Out = None,
+    report: Annotated[str | None, Option(metavar="PAGE", help="Write an HTML report here.")] = None,
+    no_holdout: Annotated[bool, Option("--no-holdout", help="Fit a --model once, and measure no error.")] = False,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Find the best model for a table, and its error on new rows."""
     from sapwood.cli import fitting
 
-    fitting.fit(learning, reading, model, out, json)
+    fitting.fit(learning, reading, model, out, report, not no_holdout, json)
 
 
 @app.command()

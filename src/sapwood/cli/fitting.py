@@ -1,23 +1,65 @@
-"""``fit``: the main job."""
+"""``fit``, the main job: compare models, refit the best on all rows, and say how well it will do."""
 
+from typing import Any
+
+import sapwood
 from sapwood.cli import screen
-from sapwood.cli.job import read_job
+from sapwood.cli.job import Job, read_job
 from sapwood.cli.options import Learning, Reading
 from sapwood.cli.outputs import check_outputs
 from sapwood.cli.progress import working
-from sapwood.cli.settings import make_models
+from sapwood.cli.settings import FAMILIES, make_models
 from sapwood.cli.showing import model_facts, say_importance
+from sapwood.cli.verdict import say_comparison, say_error
+from sapwood.errors import InputError
+from sapwood.estimators.base import Estimator
+from sapwood.views.summary import headline, size_text
 
 
-def fit(learning: Learning, reading: Reading, family: str, out: str | None, as_json: bool) -> None:
-    check_outputs({"--out": out}, [learning.table, learning.test])
+def fit(
+    learning: Learning, reading: Reading, family: str, out: str | None, page: str | None, measure: bool, as_json: bool
+) -> None:
+    check_outputs({"--out": out, "--report": page}, [learning.table, learning.test])
+    if not measure and (family == "auto" or learning.time or learning.test or learning.metric):
+        raise InputError("--no-holdout needs a --model, and cannot go with --time, --test or --metric.")
     job = read_job(learning, reading)
+    models = make_models(list(FAMILIES) if family == "auto" else [family], job.classify, job.settings)
+    if not (out or page):
+        screen.note("The model will not be saved. To keep it, add --out FILE.")
+    comparison = None
     with working("Fitting"):
-        model = make_models([family], job.classify, job.settings)[family].fit(job.X, job.y, job.weight, job.groups)
-    if out:
+        if measure:
+            result = run_comparison(job, models, with_baseline=family == "auto" or page is not None)
+            model, comparison = result.best_, result.summary()
+        else:
+            model = models[family].fit(job.X, job.y, job.weight, job.groups)
+    if out:  # before anything is printed: a closed pipe must not cost the model
         model.save(out)
+    if page:
+        with working("Writing the report"):
+            sapwood.report(model, *(job.test or (job.X, job.y))[:2], page)
     if as_json:
-        screen.say_json(model_facts(model))
+        screen.say_json(model_facts(model) | {"rows": len(job.X), "comparison": comparison, "out": out, "report": page})
     else:
-        screen.say(model.summary())
-        say_importance(model)
+        _say_result(model, comparison)
+    screen.notes([f"Saved the {what} as {path}." for what, path in (("model", out), ("report", page)) if path])
+
+
+def run_comparison(job: Job, models: dict[str, Estimator], with_baseline: bool = True, **splits: Any) -> Any:
+    baseline = "logistic" if job.classify else "linear"
+    entrants = {baseline: baseline} if with_baseline else {}
+    return sapwood.compare(job.X, job.y, entrants | models, task=job.task, **job.holding_out, **splits)
+
+
+def _say_result(model: Estimator, comparison: dict[str, Any] | None) -> None:
+    if comparison and len(comparison["models"]) > 1:
+        screen.say()
+        say_comparison(comparison)
+    screen.say()
+    screen.say(f"{headline(model)}: {size_text(model)}", "bold")
+    if comparison:
+        say_error(comparison)
+    else:
+        screen.say("\n".join(f"  {line}" for line in model.summary().splitlines()[1:]))
+    say_importance(model)
+    screen.say()

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from sapwood.analysis.problem import infer_task
 from sapwood.cli import screen
 from sapwood.cli.options import Learning, Reading
 from sapwood.cli.settings import match_columns, parse_settings
@@ -17,8 +18,6 @@ from sapwood.data.frames import Frame
 from sapwood.data.schema import Schema
 from sapwood.errors import InputError
 
-_MOST_NUMBERED_CLASSES = 10
-_ROWS_PER_CLASS = 5
 _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date", "duration": "duration"}
 
 
@@ -33,10 +32,24 @@ class Job:
     groups: pd.Series | None
     time: pd.Series | None
     test: Rows | None
+    metric: str | None
 
     @property
     def task(self) -> str:
         return "classification" if self.classify else "regression"
+
+    @property
+    def holding_out(self) -> dict[str, Any]:
+        """The arguments of ``compare`` and ``tune`` that say which rows are held out and how they are scored."""
+        return {
+            "sample_weight": self.weight,
+            "groups": self.groups,
+            "time": self.time,
+            "test": self.test and self.test[:2],
+            "metric": self.metric,
+            "random_state": self.settings["random_state"],
+            "n_jobs": self.settings["n_jobs"],
+        }
 
 
 def read_job(learning: Learning, reading: Reading) -> Job:
@@ -61,7 +74,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     _describe(X, y, classify, schema)
     classes = y.unique().tolist() if classify else None
     test = None if learning.test is None else read_rows(learning.test, reading, schema, str(y.name), classes)
-    return Job(X, y, classify, schema, settings, weight, groups, time, test)
+    return Job(X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
 
 
 def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -103,7 +116,7 @@ def _example(column: pd.Series) -> str:
 
 
 def _is_classification(y: pd.Series, task: str | None) -> bool:
-    """Words are classes, and so are two numbers, or a few whole numbers that keep recurring."""
+    """Words are classes, and so are a few whole numbers that keep recurring."""
     distinct = y.nunique()
     if y.dtype.kind not in "iufb":
         if task == "regression" or (task is None and y.dtype.kind in "mM"):
@@ -116,10 +129,10 @@ def _is_classification(y: pd.Series, task: str | None) -> bool:
         return True
     if task or y.dtype.kind == "b":
         return task != "regression"
-    if distinct == 2 or not 2 < distinct <= min(_MOST_NUMBERED_CLASSES, len(y) / _ROWS_PER_CLASS) or (y % 1).any():
-        return distinct == 2
-    screen.note(f"The {distinct} whole numbers in {y.name!r} count as classes. For amounts, add --task regression.")
-    return True
+    classify = infer_task(y) == "classification"
+    if classify and distinct > 2:
+        screen.note(f"The {distinct} whole numbers in {y.name!r} count as classes. For amounts, add --task regression.")
+    return classify
 
 
 def _as_classes(y: pd.Series) -> pd.Series:
