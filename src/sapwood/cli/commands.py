@@ -7,7 +7,19 @@ from typer import Option
 
 import sapwood
 from sapwood.cli import screen
-from sapwood.cli.options import Family, Json, Keep, Learning, ModelPath, Out, Plot, Reading, TablePath, Threads, spread
+from sapwood.cli.options import (
+    Family,
+    Json,
+    Learning,
+    ModelPath,
+    Out,
+    Plot,
+    Predicting,
+    Reading,
+    Splitting,
+    TablePath,
+    spread,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -44,7 +56,6 @@ def fit(
         Literal["auto", Family], Option("--model", "-m", help="auto compares the four and keeps the best.")
     ] = "auto",
     out: Out = None,
-    report: Annotated[str | None, Option(metavar="PAGE", help="Write an HTML report here.")] = None,
     no_holdout: Annotated[bool, Option("--no-holdout", help="Fit a --model once, and measure no error.")] = False,
     json: Json = False,
     *,
@@ -53,29 +64,16 @@ def fit(
     """Find the best model for a table, and its error on new rows."""
     from sapwood.cli import fitting
 
-    fitting.fit(learning, reading, model, out, report, not no_holdout, json)
+    fitting.fit(learning, reading, model, out, None, not no_holdout, json)
 
 
 @app.command()
 @spread
-def predict(
-    *,
-    model: ModelPath,
-    table: TablePath,
-    out: Annotated[
-        str | None, Option("--out", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. Else CSV is printed.")
-    ] = None,
-    keep: Keep = None,
-    threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the second of two classes from this probability on.")
-    ] = None,
-    threads: Threads = None,
-    reading: Reading,
-) -> None:
+def predict(model: ModelPath, table: TablePath, wanted: Predicting, reading: Reading) -> None:
     """Predict each row of a table, in order."""
     from sapwood.cli import predicting
 
-    predicting.predict(model, table, reading, out, keep or [], threshold, threads)
+    predicting.predict(model, table, reading, wanted)
 
 
 @app.command()
@@ -90,3 +88,40 @@ def show(
     from sapwood.cli import showing
 
     showing.show(model, rules, leaves, plot, json)
+
+
+@app.command()
+@spread
+def compare(
+    learning: Learning,
+    models: Annotated[
+        list[str] | None,
+        Option("--model", "-m", metavar="NAME", help="tree, bagging, forest or boost. Repeatable. By default all."),
+    ] = None,
+    *,
+    splitting: Splitting,
+    out: Out = None,
+    plot: Plot = None,
+    json: Json = False,
+    reading: Reading,
+) -> None:
+    """Score the families and a linear model on the same rows."""
+    from sapwood.cli import choosing
+
+    choosing.compare(learning, reading, models, splitting, out, plot, json)
+
+
+@app.command()
+def demo(folder: Annotated[str, Option(metavar="DIR", help="Where its files go.")] = "sapwood-demo") -> None:
+    """Run fit and predict on a bundled table."""
+    from sapwood.cli import demonstration
+
+    demonstration.demo(folder, lambda arguments: app(arguments, standalone_mode=False))
+
+
+@app.command()
+def warmup() -> None:
+    """Compile every kernel now, such as while building an image."""
+    from sapwood.cli import warming
+
+    warming.warmup()

@@ -35,11 +35,8 @@ def fit(
             model = models[family].fit(job.X, job.y, job.weight, job.groups)
     if out:  # before anything is printed: a closed pipe must not cost the model
         model.save(out)
-    if page:
-        with working("Writing the report"):
-            sapwood.report(model, *(job.test or (job.X, job.y))[:2], page)
     if as_json:
-        screen.say_json(model_facts(model) | {"rows": len(job.X), "comparison": comparison, "out": out, "report": page})
+        screen.say_json(model_facts(model) | {"rows": len(job.X), "out": out, "report": page})
     else:
         _say_result(model, comparison)
     screen.notes([f"Saved the {what} as {path}." for what, path in (("model", out), ("report", page)) if path])

@@ -57,6 +57,30 @@ class Learning:
     threads: Threads = None
 
 
+@dataclass(frozen=True)
+class Splitting:
+    """How often rows are held out. By default the table's size decides."""
+
+    cv: Annotated[int | None, Option(min=2, metavar="K", help="Cross-validate on so many folds.")] = None
+    repeats: Annotated[int | None, Option(min=1, metavar="N", help="So many random splits, or rounds of --cv.")] = None
+    test_size: Annotated[float | None, Option(metavar="SHARE", help="What a random split holds out.")] = None
+
+
+@dataclass(frozen=True)
+class Predicting:
+    """What to write for each row, and where."""
+
+    out: Annotated[
+        str | None, Option("--out", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. Else CSV is printed.")
+    ] = None
+    keep: Keep = None
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the second of two classes from this probability on.")
+    ] = None
+    explain: Annotated[bool, Option("--explain", help="Add each row's three main reasons.")] = False
+    threads: Threads = None
+
+
 def spread(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command an option for each field of those of its parameters that are dataclasses."""
     own = inspect.signature(command).parameters

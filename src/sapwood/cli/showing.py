@@ -1,11 +1,13 @@
 """``show``: a saved model on the screen."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from sapwood.cli import screen
 from sapwood.cli.outputs import check_outputs, save_plot
+from sapwood.cli.verdict import say_error
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.storage import load
@@ -26,6 +28,10 @@ def show(path: str, rules: bool, leaves: int | None, plot: str | None, as_json: 
         screen.say_json(model_facts(model) | ({"rules": model.rules()} if isinstance(model, Tree) else {}))
         return
     screen.say(model.summary())
+    with suppress(LookupError, TypeError, AttributeError):  # a model's notes may hold anything, or nothing
+        comparison = model.notes_["comparison"]
+        screen.say()
+        say_error(comparison)
     say_importance(model)
     if isinstance(model, Tree):
         screen.say()
@@ -51,6 +57,7 @@ def model_facts(model: Estimator) -> dict[str, Any]:
         "trees": model.ensemble_.trees.n_trees,
         "leaves": model.ensemble_.trees.is_leaf.sum(),
         "importance": _importance(model),
+        "comparison": model.notes_.get("comparison"),
     }
 
 

@@ -1,11 +1,14 @@
 """A comparison of models on the screen, and the error to expect of its winner."""
 
+import math
+from functools import partial
 from typing import Any
 
 from sapwood.cli import screen
 from sapwood.views.results import figure
 
 _BASELINES = ("linear", "logistic", "constant")
+_CHOSEN = "best tree model"
 
 
 def say_comparison(comparison: dict[str, Any]) -> None:
@@ -13,14 +16,16 @@ def say_comparison(comparison: dict[str, Any]) -> None:
     if all(row["loss"] is None for row in comparison["models"]):
         return
     plain, heading = _plain_measure(comparison)
+    least = min(row["loss"] for row in comparison["models"] if row["loss"] is not None)
     rows = [("model", "loss", "± se", heading, "seconds", "")]
     for row in comparison["models"]:
-        mark = "best tree model" if row["model"] == comparison["best"] else "baseline" * (row["model"] in _BASELINES)
-        error = "" if row["se"] is None else f"± {_rough(row['se'])}"
-        rows.append((row["model"], _text(row["loss"]), error, _text(row[plain], plain), f"{row['seconds']:.2f}", mark))
+        mark = _CHOSEN if row["model"] == comparison["best"] else "baseline" * (row["model"] in _BASELINES)
+        second = _percent(row[plain]) if plain == "error_rate" else _like(row[plain], comparison["winner"][plain])
+        seconds = f"{row['seconds']:.2f}"
+        rows.append((row["model"], _like(row["loss"], least), _like(row["se"], least), second, seconds, mark))
     screen.say(comparison["title"], "bold")
-    for line in screen.columns(rows, "<><>><"):
-        screen.say(line, "green" if line.endswith("best tree model") else None)
+    for line in screen.columns(rows, "<>>>><"):
+        screen.say(line, "green" if line.endswith(_CHOSEN) else None)
     if comparison["sample_rows"]:
         screen.say(f"  Compared on a sample of {comparison['sample_rows']:,} of the {comparison['rows']:,} rows.")
 
@@ -31,31 +36,40 @@ def say_error(comparison: dict[str, Any]) -> None:
         screen.say("  Its error is unknown: there are too few rows, groups or times to hold any out.")
         return
     plain, heading = _plain_measure(comparison)
-    measures = {heading: (plain, f"{plain}_se"), comparison["loss_name"]: ("loss", "se")}
     rows = [("on new rows", "expect", "± se", "a constant")]
-    for name, (value, se) in measures.items():
-        unit = plain if name == heading else ""
-        error = "" if winner[se] is None else f"± {_rough(winner[se], unit)}"
-        rows.append((name, _text(winner[value], unit), error, _text(constant[value], unit)))
-    screen.say("\n".join(screen.columns(rows, "<><>")))
+    for name, (value, se) in ({comparison["loss_name"]: ("loss", "se")} | {heading: (plain, f"{plain}_se")}).items():
+        write = _percent if value == "error_rate" else partial(_like, model=winner[value])
+        rows.insert(1, (name, write(winner[value]), write(winner[se]), write(constant[value])))
+    screen.say("\n".join(screen.columns(rows, "<>>>")))
     way = "by" if comparison["measured_on"].endswith("cross-validation") else "on"
     screen.say(f"  Measured {way} {comparison['measured_on']}: no row that scored the model trained or chose it.")
-    losses = {row["model"]: row["loss"] for row in comparison["models"] if row["loss"] is not None}
-    if constant["loss"] is not None and winner["loss"] + (winner["se"] or 0) >= constant["loss"]:
-        screen.say("  It is not clearly better than a constant.", "yellow")
-    elif losses and (leader := min(losses, key=losses.__getitem__)) in _BASELINES:
-        screen.say(f"  The {leader} model scored better on this table.", "yellow")
+    if caution := _caution(comparison):
+        screen.say(f"  {caution}", "yellow")
+
+
+def _caution(comparison: dict[str, Any]) -> str:
+    """Speak up if the winner is within a standard error of a constant, or further than that behind a baseline."""
+    winner, constant = comparison["winner"], comparison["constant"]["loss"]
+    if constant is not None and winner["loss"] + (winner["se"] or 0) >= constant:
+        return "It is not clearly better than a constant."
+    rows = {row["model"]: row for row in comparison["models"] if row["loss"] is not None}
+    best = rows.get(comparison["best"])
+    ahead = [
+        name for name in _BASELINES if best and name in rows and rows[name]["loss"] < best["loss"] - (best["se"] or 0)
+    ]
+    return f"A {ahead[0]} model does better on this table." if ahead else ""
 
 
 def _plain_measure(comparison: dict[str, Any]) -> tuple[str, str]:
     return ("rmse", "RMSE") if comparison["task"] == "regression" else ("error_rate", "error rate")
 
 
-def _text(number: float | None, measure: str = "") -> str:
-    if number is None:
-        return ""
-    return f"{100 * number:.3g}%" if measure == "error_rate" else figure(number)
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.{2 if 0 < share < 0.001 else 1}%}"
 
 
-def _rough(se: float, measure: str = "") -> str:
-    return _text(float(f"{se:.2g}"), measure)
+def _like(number: float | None, model: float | None) -> str:
+    """Return a number with the decimals that give ``model`` four digits, so that a column's points line up."""
+    if number is None or not model or not 1e-4 < abs(model) < 1e12:
+        return "" if number is None else figure(number)
+    return f"{number:,.{max(0, 3 - math.floor(math.log10(abs(model))))}f}"
