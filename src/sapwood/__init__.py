@@ -23,6 +23,11 @@ _HOMES = {
     "interactions": "analysis.explain.interactions",
     "read_table": "data.files",
     "compare": "analysis.comparison",
+    "tune": "analysis.tuning",
+    "evaluate": "analysis.evaluation",
+    "stability": "analysis.repetition",
+    "bootstrap": "analysis.resampling",
+    "split_table": "analysis.impurities",
     "plot_partition": "views.partition",
 }
 

@@ -62,11 +62,6 @@ class Comparison(Choice):
         return model
 
     @property
-    def title(self) -> str:
-        role = "Selection scores" if self._contest.has_choice else "Held-out scores"
-        return f"{role}: {self.metric.words} on {self._scored_on}"
-
-    @property
     def sample_rows(self) -> int | None:
         """The size of the sample that the models were compared on, or ``None`` if there was no need for one."""
         plan = self._contest.plan

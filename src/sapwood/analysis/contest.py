@@ -10,7 +10,7 @@ import numpy as np
 
 from sapwood.analysis.baselines import constant_model
 from sapwood.analysis.fitting import Trainer, forecast
-from sapwood.analysis.metrics import ERROR_RATE, LOG_LOSS, Metric, find_metric, needs_probabilities, plain_metric
+from sapwood.analysis.metrics import find_metric, plain_metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.result import Result
 from sapwood.analysis.splits import Plan
@@ -27,15 +27,10 @@ def as_seed(random_state: Any) -> int:
     return int.from_bytes((random_state or np.random.default_rng()).bytes(4))
 
 
-def make_judge(
-    problem: Problem, name: str | None, models: list[Any], n_jobs: int | None, default: Metric = LOG_LOSS
-) -> Judge:
+def make_judge(problem: Problem, name: str | None, models: list[Any], n_jobs: int | None) -> Judge:
     """Return a judge by the named metric, and beside it by mean squared error or the error rate."""
     check("n_jobs", n_jobs, COMMON["n_jobs"])
-    unsure = [model for model in models if problem.classes is not None and not hasattr(model, "predict_proba")]
-    metric = find_metric(name, problem.y, problem.classes, ERROR_RATE if unsure else default)
-    if unsure and needs_probabilities(metric):
-        raise InputError(f"{type(unsure[0]).__name__} gives no probabilities, which the metric {name!r} needs.")
+    metric = find_metric(name, problem.y, problem.classes, all(hasattr(model, "predict_proba") for model in models))
     return Judge(problem, [metric, plain_metric(problem.classes)], thread_count(n_jobs))
 
 
@@ -147,6 +142,12 @@ class Choice(Result):
         """The loss of the training mean, or of the classes' shares, on the same rows as ``loss_``."""
         return float(self._contest.constant.loss[0, 0])
 
+    @property
+    def title(self) -> str:
+        contest = self._contest
+        rows = contest.plan.final_words if contest.is_alone else contest.plan.selection_words
+        return f"{'Selection' if contest.has_choice else 'Held-out'} scores: {self.metric.words} on {rows}"
+
     def _columns(self) -> dict[str, np.ndarray]:
         scores, (_, plain) = self._contest.selection, self._contest.judge.metrics
         loss = scores.loss
@@ -155,10 +156,6 @@ class Choice(Result):
             columns[self.metric.name] = self.metric.as_score(loss[0])
         columns |= {"error_rate": loss[1]} if plain.name == "accuracy" else {"rmse": np.sqrt(loss[1])}
         return columns | {"seconds": scores.seconds.sum(axis=1) / max(len(scores.splits), 1)}
-
-    @property
-    def _scored_on(self) -> str:
-        return self._contest.plan.final_words if self._contest.is_alone else self._contest.plan.selection_words
 
     @property
     def _measured_on(self) -> str:

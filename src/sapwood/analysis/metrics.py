@@ -138,14 +138,10 @@ def plain_metric(classes: np.ndarray | None) -> Metric:
     return MSE if classes is None else ERROR_RATE
 
 
-def needs_probabilities(metric: Metric) -> bool:
-    return any(part in metric.name for part in _OF_PROBABILITIES)
-
-
-def find_metric(name: Any, y: np.ndarray, classes: np.ndarray | None, default: Metric = LOG_LOSS) -> Metric:
-    """Return the metric of a scorer's name, having checked that it suits the target. ``default`` is for classes."""
+def find_metric(name: Any, y: np.ndarray, classes: np.ndarray | None, has_probabilities: bool) -> Metric:
+    """Return the metric of a scorer's name, having checked that it suits the target."""
     if name is None:
-        return MSE if classes is None else default
+        return LOG_LOSS if classes is not None and has_probabilities else plain_metric(classes)
     from sklearn.metrics import get_scorer_names
 
     known = get_scorer_names()
@@ -154,6 +150,8 @@ def find_metric(name: Any, y: np.ndarray, classes: np.ndarray | None, default: M
         raise InputError(f"metric must be the name of a scikit-learn scorer, such as 'r2' or 'roc_auc', not {name!r}.")
     if found.removesuffix("_score").endswith(_OF_NUMBERS) != (classes is None):
         raise InputError(f"The metric {name!r} does not suit {'regression' if classes is None else 'classification'}.")
+    if not has_probabilities and any(part in found for part in _OF_PROBABILITIES):
+        raise InputError(f"The metric {name!r} needs probabilities, and a model has no predict_proba.")
     if found in _OWN:
         return _OWN[found]
     metric = Metric(found, found[4:].replace("_", " ") if found.startswith("neg_") else f"1 − {found}")

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sapwood.analysis.metrics import Truth
 from sapwood.data.frames import Frame
-from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights
+from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_positions
 from sapwood.errors import InputError
 from sapwood.estimators.parameters import check, one_of
 
@@ -54,6 +55,10 @@ class Problem:
         return np.ones(self.n_rows) if self.weight is None else self.weight / (self.weight.max() or 1)
 
     @property
+    def truth(self) -> Truth:
+        return Truth(self.y, self.weights, self.groups)
+
+    @property
     def usable(self) -> np.ndarray:
         """The positions of the rows of positive weight."""
         return np.flatnonzero(self.weights)
@@ -68,8 +73,9 @@ class Problem:
 
     def with_classes(self, classes: np.ndarray) -> "Problem":
         """Return the problem with its classes numbered within a longer list."""
-        positions = pd.Index(classes).get_indexer(self.classes)
-        return replace(self, classes=classes, y=positions[self.y.astype(np.intp)].astype(float))
+        known: Any = self.classes
+        positions = class_positions(known, classes)
+        return replace(self, classes=classes, y=positions[self.y.astype(np.intp)])
 
 
 def make_problem(X: Any, y: Any, task: str, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Problem:

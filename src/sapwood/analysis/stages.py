@@ -15,6 +15,7 @@ from sapwood.model.nodes import Trees
 from sapwood.model.walk import Walker, walk_block
 
 _CELLS = 1 << 20  # of predictions held at a time
+_NO_LEAVES = np.empty((0, 0), np.int32)
 
 
 def staged(model: Any, table: Table, counts: np.ndarray, threads: int) -> Iterator[np.ndarray]:
@@ -27,9 +28,8 @@ def staged(model: Any, table: Table, counts: np.ndarray, threads: int) -> Iterat
         raw = np.empty((stop - first, sums.size))
 
         def visit(walker: Walker, start: int, count: int, run: Any = ends[first : stop + 1], raw: Any = raw) -> None:
-            _walk_stages(
-                ensemble.trees, run, walker, count, sums[start : start + count].ravel(), raw, start * sums.shape[1]
-            )
+            block = sums[start : start + count].ravel()
+            _walk_stages(ensemble.trees, run, walker, count, block, _NO_LEAVES, raw, start * ensemble.n_outputs)
 
         ensemble.each_block(table, visit, threads)
         raw /= ends[first + 1 : stop + 1, None] if is_forest else ensemble.divisor
@@ -62,10 +62,16 @@ def as_forecast(model: Any, response: np.ndarray, classes: np.ndarray | None) ->
 
 @kernel
 def _walk_stages(
-    trees: Trees, ends: np.ndarray, walker: Walker, count: int, sums: np.ndarray, out: np.ndarray, at: int
+    trees: Trees,
+    ends: np.ndarray,
+    walker: Walker,
+    count: int,
+    sums: np.ndarray,
+    no_leaves: np.ndarray,
+    out: np.ndarray,
+    at: int,
 ) -> None:
     """Add the trees between each two of ``ends`` to a block's ``sums``, and copy those to a row of ``out``."""
-    no_leaves = np.empty((0, 0), np.int32)
     nodes, rows, weight, gain, pool, starts, pool_starts = trees
     for stage in range(ends.size - 1):
         first, stop = ends[stage], ends[stage + 1] + 1

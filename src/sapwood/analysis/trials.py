@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sapwood.analysis.fitting import Trainer, forecasts
-from sapwood.analysis.metrics import Metric, Truth
+from sapwood.analysis.metrics import Metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import Split
 from sapwood.kernels.progress import report_progress, watching
@@ -134,7 +134,7 @@ class Judge:
 
     def measure(self, rows: Problem, staged: Any, variance: bool = True) -> np.ndarray:
         """Return, by metric, the loss and its variance at each stage of some forecasts."""
-        truth = Truth(rows.y, rows.weights, rows.groups)
+        truth = rows.truth
         return np.concatenate([[m.measure(truth, run, variance) for m in self.metrics] for run in staged], axis=2)
 
     def _held_rows(self, split: Split) -> Problem:

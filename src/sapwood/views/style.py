@@ -92,6 +92,13 @@ def detached_axes(size: tuple[float, float] = SIZE) -> Axes:
     return Figure(figsize=size, layout="constrained").add_subplot()
 
 
+def log_scale(ax: Axes) -> None:
+    """Make the x axis logarithmic, with plain numbers for ticks."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.tick_params(axis="x", which="minor", labelbottom=False, color=GREY)
+
+
 def shorten(value: Any, most: int = 32) -> str:
     """Return a user's text on one line of at most so many characters. Both ends stay: either may tell names apart."""
     text = printable(value)

@@ -1,0 +1,64 @@
+"""A model's loss at each of its sizes: a tree's by leaves, an ensemble's by trees."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sapwood.analysis.fitting import forecasts
+from sapwood.analysis.metrics import LOG_LOSS, MSE, Metric, plain_metric
+from sapwood.analysis.problem import Problem
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.forest import Forest
+from sapwood.estimators.tree import Tree
+
+PRUNING_WORDS = {"squared_error": MSE.words, "gini": "Brier score", "entropy": "deviance", "error": "error rate"}
+_MOST_PREDICTIONS, _FEWEST_POINTS = 20_000_000, 100  # past the first, a test curve skips some numbers of trees
+
+
+class Curve(NamedTuple):
+    table: pd.DataFrame
+    words: str  # what its losses are
+
+
+def loss_curve(model: Any, test: Problem | None) -> Curve | None:
+    """Return the losses that a model kept from its fit and, with test rows, their loss in the same measure."""
+    if isinstance(model, Tree):
+        return _by_leaves(model, test)
+    if not isinstance(model, Estimator):
+        return None
+    fitted: Any = model
+    if isinstance(model, Forest):
+        table = pd.DataFrame({"n_estimators": np.arange(model.oob_curve_.size) + 1, "oob_loss": model.oob_curve_})
+        metric = plain_metric(getattr(model, "classes_", None))
+    else:
+        table = fitted.history_.rename(columns={"round": "n_estimators"})
+        metric = LOG_LOSS if hasattr(model, "classes_") else MSE
+        if fitted.loss not in ("squared_error", "log_loss"):
+            if test is None:
+                return Curve(table, f"{getattr(fitted.loss, '__name__', fitted.loss)} loss".replace("_", " "))
+            table = table[["n_estimators"]]  # its own losses are in another measure
+    return Curve(table if test is None else _with_test_loss(model, table, test, metric), metric.words)
+
+
+def _by_leaves(tree: Tree, test: Problem | None) -> Curve:
+    table, measure = tree.path_, getattr(tree, "prune_by", "squared_error")
+    if test is not None:
+        full, weight = tree.full_tree_, test.weights
+        leaves = replace(tree.ensemble_, trees=full.tree).leaves(tree.encode(test.X), tree._threads)[:, 0]
+        sums = full.held_out_losses(leaves, test.y, weight, measure)
+        mean, mean_square = (tree.path_sums(by_node) / weight.sum() for by_node in sums.T)
+        variance = np.maximum(mean_square - mean**2, 0) * (weight**2).sum() / weight.sum() ** 2
+        table = table.assign(test_loss=mean, test_se=np.sqrt(variance))
+    return Curve(table, PRUNING_WORDS[measure])
+
+
+def _with_test_loss(model: Estimator, table: pd.DataFrame, test: Problem, metric: Metric) -> pd.DataFrame:
+    points = max(_FEWEST_POINTS, _MOST_PREDICTIONS // (test.n_rows * model.ensemble_.n_outputs))
+    counts = np.arange(len(table)) + 1
+    if points < counts.size:
+        counts = np.unique(np.geomspace(1, counts.size, points).round().astype(np.int64))
+    runs = forecasts(model, test, counts, False, model._threads)
+    loss, variance = np.hstack([metric.measure(test.truth, run) for run in runs])
+    return table.iloc[counts - 1].assign(test_loss=loss, test_se=np.sqrt(variance)).reset_index(drop=True)

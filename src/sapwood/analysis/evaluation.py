@@ -1,0 +1,178 @@
+"""A fitted model's errors, with training error never passing for test error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from sapwood.analysis.curves import PRUNING_WORDS, loss_curve
+from sapwood.analysis.fitting import forecast, task_of
+from sapwood.analysis.metrics import ERROR_RATE, LOG_LOSS, MAE, MSE, Forecast, Metric, find_metric
+from sapwood.analysis.problem import Problem, make_problem
+from sapwood.analysis.result import Result
+from sapwood.analysis.stages import as_forecast
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.tree import Tree
+
+Measures = dict[str, tuple[float, float]]  # a value and its standard error
+
+_MOST_CONFUSED = 1000  # classes that get a confusion table
+_SHOWN_CLASSES = 12
+_NOTES = {
+    "test": "",
+    "given": "Only Sapwood's own models know their training rows. These are test errors if the rows are new to it.",
+    "out-of-bag": "These are the training rows, so each is predicted by the trees that left it out.",
+    "out-of-fold": "These are the training rows, so each is predicted by a model that held it out. Those predictions "
+    "also chose the number of trees, which flatters them a little.",
+    "training": "The model was trained on these rows, or on many of them, so the measures named training_ flatter it.",
+}
+
+
+@dataclass(repr=False, eq=False)
+class Evaluation(Result):
+    """A row for each measure: its ``value``, its ``se``, and the ``rows`` that it comes from.
+
+    Attributes:
+        source: What ``predictions`` are: ``"test"``, ``"out-of-bag"``, ``"out-of-fold"``, ``"training"``, or
+            ``"given"`` for another library's model. Measures of training rows have names that start ``training_``.
+        predictions: Each row's ``observed`` and ``predicted`` value.
+        confusion: Rows by predicted class (down) and observed class (across), or ``None``.
+        curve: The loss of each subtree or after each number of trees, in the measure ``curve_loss``, or ``None``.
+        size: The model's place on that curve.
+    """
+
+    table: pd.DataFrame
+    source: str
+    predictions: pd.DataFrame
+    target_name: Any
+    confusion: pd.DataFrame | None
+    curve: pd.DataFrame | None
+    curve_loss: str | None
+    size: int | None
+
+    _drawn_by = "evaluation_plots.draw_evaluation"
+
+    @property
+    def title(self) -> str:
+        return f"Errors on {len(self.predictions):,} {self.source} rows"
+
+    @property
+    def notes(self) -> list[str]:
+        stored = self.source == "training" and self.table["rows"].iloc[0] != "training"
+        return [_NOTES[self.source] + " The others were measured when it was fitted." * stored] * (
+            self.source != "test"
+        )
+
+    def shown_tables(self) -> list[pd.DataFrame]:
+        table = self.table if self.source == "training" else self.table.drop(columns="rows")
+        return [table] if self.confusion is None or len(self.confusion) > _SHOWN_CLASSES else [table, self.confusion]
+
+
+def evaluate(
+    model: Any, X: Any, y: Any, *, metric: str | None = None, sample_weight: Any = None, groups: Any = None
+) -> Evaluation:
+    """Measure a fitted model's errors. ``metric`` adds a scikit-learn scorer; ``groups`` widens the standard errors.
+
+    If these are the rows that the model was trained on, its out-of-bag or held-out figures stand in, and say so.
+    """
+    rows = make_problem(X, y, task_of(model), sample_weight, groups)
+    check_is_fitted(model)
+    seen = model.recognise(rows.X, rows.labels) if isinstance(model, Estimator) else None
+    source = "given" if seen is None else "test" if seen == "new" else "training"
+    if rows.classes is not None:
+        rows = rows.with_classes(model.classes_)
+    predicted = None
+    if seen == "training":
+        for name, attribute in (("out-of-bag", "oob_prediction_"), ("out-of-fold", "held_out_prediction_")):
+            if (stored := getattr(model, attribute, None)) is not None and not np.isnan(stored).all():
+                source, predicted = name, as_forecast(model, stored[None], rows.classes)
+    predicted = predicted or forecast(model, rows)
+    measures = _measures(rows, predicted, metric, hasattr(model, "predict_proba"))
+    parts = [(measures, source)]
+    if source == "training":
+        parts = [_stored_measures(model), ({f"training_{name}": pair for name, pair in measures.items()}, source)]
+    listed = {name: (*pair, words) for found, words in parts for name, pair in found.items()}
+    table = pd.DataFrame.from_dict(listed, "index", columns=["value", "se", "rows"]).rename_axis("measure")
+    curve, curve_loss = loss_curve(model, rows if source == "test" else None) or (None, None)
+    size = None if curve is None else model.n_leaves_ if isinstance(model, Tree) else int(curve.iloc[-1, 0])
+    predictions, confusion = _tabulate(rows, predicted.point[0])
+    return Evaluation(table, source, predictions, rows.name, confusion, curve, curve_loss, size)
+
+
+def _measures(rows: Problem, predicted: Forecast, name: str | None, has_probabilities: bool) -> Measures:
+    def measure(metric: Metric, as_score: bool = False) -> tuple[float, float]:
+        loss, variance = metric.measure(rows.truth, predicted)[:, 0]
+        return metric.as_score(loss) if as_score else loss, np.sqrt(variance)
+
+    if rows.classes is None:
+        mse, se = measure(MSE)
+        weight = rows.weights * ~np.isnan(predicted.point[0])
+        spread = np.average((rows.y - np.average(rows.y, weights=weight)) ** 2, weights=weight)
+        found = _squared(mse, se) | {"mae": measure(MAE), "r2": (1 - mse / spread if spread else np.nan, np.nan)}
+    else:
+        found = {"accuracy": measure(ERROR_RATE, as_score=True), "error_rate": measure(ERROR_RATE)}
+        if has_probabilities:
+            found |= {"log_loss": measure(LOG_LOSS), "auc": _auc(rows, predicted)}
+    if name is not None:
+        metric = find_metric(name, rows.y, rows.classes, has_probabilities)
+        found[metric.name] = measure(metric, as_score=True)
+    return found
+
+
+def _squared(mse: float, se: float) -> Measures:
+    return {"rmse": (mse**0.5, se / (2 * mse**0.5 or 1)), "mse": (mse, se)}
+
+
+def _auc(rows: Problem, predicted: Any) -> tuple[float, float]:
+    """Return the AUC of two classes or, of more, its mean over each class that is here against the rest."""
+    from sklearn.metrics import roc_auc_score
+
+    seen = ~np.isnan(predicted.point[0]) & (rows.weights > 0)
+    y, proba, weight = rows.y[seen], predicted.proba[0, seen], rows.weights[seen]
+    present = np.unique(y).astype(np.intp)
+    if present.size < 2:
+        return np.nan, np.nan
+    scored = present[1:] if proba.shape[1] == 2 else present
+    return float(np.mean([roc_auc_score(y == c, proba[:, c], sample_weight=weight) for c in scored])), np.nan
+
+
+def _stored_measures(model: Any) -> tuple[Measures, str]:
+    """Return the best held-out figure that a model has kept, and where it is from."""
+    comparison = model.notes_.get("comparison", {})
+    winner = {name: np.nan if value is None else value for name, value in comparison.get("winner", {}).items()}
+    if np.isfinite(winner.get("loss", np.nan)):
+        name = "rmse" if "rmse" in winner else "error_rate"
+        return {name: (winner[name], winner[f"{name}_se"])}, comparison["measured_on"]
+    if hasattr(model, "oob_curve_"):
+        loss, se, words, source = (
+            model.oob_error_,
+            np.nan,
+            "error rate" if hasattr(model, "classes_") else MSE.words,
+            "out-of-bag",
+        )
+    elif isinstance(model, Tree) and "cv_loss" in (path := model.path_):
+        loss, se = path.loc[path["n_leaves"] == model.n_leaves_, ["cv_loss", "cv_se"]].iloc[0]
+        words, source = (
+            PRUNING_WORDS[getattr(model, "prune_by", "squared_error")],
+            "cross-validation (a selection score)",
+        )
+    else:
+        return {}, ""
+    return _squared(loss, se) if words == MSE.words else {words.lower().replace(" ", "_"): (loss, se)}, source
+
+
+def _tabulate(rows: Problem, point: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Return the predictions of the rows that count, by their positions, and the confusion table."""
+    at, classes = np.flatnonzero(~np.isnan(point) & (rows.weights > 0)), rows.classes
+    if classes is None:
+        return pd.DataFrame({"observed": rows.y[at], "predicted": point[at]}, at), None
+    observed, predicted, k = rows.y[at].astype(np.intp), point[at].astype(np.intp), classes.size
+    predictions = pd.DataFrame({"observed": classes[observed], "predicted": classes[predicted]}, at)
+    if k > _MOST_CONFUSED:
+        return predictions, None
+    counts = np.bincount(predicted * k + observed, None if rows.weight is None else rows.weight[at], k * k)
+    return predictions, pd.DataFrame(
+        counts.reshape(k, k), pd.Index(classes, name="predicted"), pd.Index(classes, name="observed")
+    )
