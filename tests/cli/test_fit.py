@@ -1,0 +1,136 @@
+"""``fit`` and ``compare``: what is learned from, what is held out, and what is quoted."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sapwood
+
+FEW = "--set n_estimators=20"
+
+
+def test_auto_compares_all_and_saves_the_best(run):
+    outcome = run(f"fit seats.csv --target sales --out m {FEW}")
+    comparison = sapwood.load("m").notes_["comparison"]
+    rows = {row["model"]: row["loss"] for row in comparison["models"]}
+    assert list(rows) == ["linear", "tree", "bagging", "forest", "boost"]
+    assert comparison["best"] == min(list(rows)[1:], key=rows.get)
+    assert f"{comparison['winner']['rmse']:.3f}" in outcome.out
+    assert "A linear model does better" in outcome.out
+    assert "Read 400 rows and 10 columns (7 numeric, 3 categorical)." in outcome.err
+    assert len(outcome.out.splitlines()) < 30
+
+
+@pytest.mark.parametrize("family", ["tree", "bagging", "forest", "boost"])
+def test_the_command_fits_the_model_that_the_library_does(run, seats, family):
+    settings = "" if family == "tree" else FEW
+    run(f"fit seats.csv -t Sales -m {family} --drop age --seed 3 --set max_depth=3 {settings} -o m")
+    model = {
+        "tree": sapwood.TreeRegressor(),
+        "bagging": sapwood.ForestRegressor(20, max_features=None),
+        "forest": sapwood.ForestRegressor(20),
+        "boost": sapwood.BoostRegressor(20),
+    }[family]
+    model.set_params(max_depth=3, random_state=3).fit(seats.drop(columns=["Sales", "Age"]), seats.Sales)
+    assert run("predict m seats.csv").table().prediction.tolist() == model.predict(seats).tolist()
+
+
+def test_nothing_is_written_unasked(run):
+    assert run("fit seats.csv -t Sales -m tree").status == 0
+    assert [path.name for path in Path().iterdir()] == ["seats.csv"]
+
+
+@pytest.mark.parametrize(
+    ("values", "option", "classes"),
+    [
+        (["Yes", "No"], "", ["No", "Yes"]),
+        ([True, False, None], "", [False, True]),
+        ([3, 7, 42, None], "", [3, 7, 42]),
+        ([3, 7, 42], "--task regression", None),
+        (range(30), "", None),
+        ([0.5, 1.5], "--task classification", ["0.5", "1.5"]),
+    ],
+)
+def test_the_target_tells_the_task(run, values, option, classes):
+    pd.DataFrame({"x": np.arange(60) % 7, "y": np.resize(np.array(values, object), 60)}).to_csv("t.csv", index=False)
+    found = run(f"fit t.csv -t y -m tree --json {option}").json()["classes"]
+    assert repr(found) == repr(classes)
+
+
+def test_what_is_left_out_is_reported(run, seats):
+    seats.assign(Name=[f"shop {i}" for i in range(400)], Sales=seats.Sales.where(seats.index >= 7)).to_csv("t.csv")
+    outcome = run("fit t.csv -t Sales -m tree -o m --json")
+    assert outcome.json()["rows"] == 393
+    assert "Left out 7 rows" in outcome.err
+    assert "Left out 'Name'" in outcome.err
+    assert len(run("predict m seats.csv").table()) == 400
+
+
+def test_settings_reach_the_models_that_have_them(run):
+    settings = (
+        "--set boost.n_estimators=7 --set categorical_features=education,Age --set 'monotonic_cst={\"price\": -1}'"
+    )
+    facts = run(f"fit seats.csv -t Sales -m boost --no-holdout --json {settings}").json()
+    assert (facts["trees"], facts["comparison"]) == (7, None)
+    assert facts["columns"]["Education"] == facts["columns"]["Age"] == "category"
+    assert facts["parameters"]["monotonic_cst"] == {"Price": -1}
+
+
+def test_groups_are_held_out_whole(run):
+    rng = np.random.default_rng(0)
+    patients = pd.DataFrame({"patient": range(60), "x": rng.random(60), "y": rng.normal(size=60)})
+    pd.concat([patients] * 8).to_csv("t.csv", index=False)
+    leaky = run("fit t.csv -t y -m tree --drop patient --json").json()
+    honest = run("fit t.csv -t y -m tree --group patient --json").json()
+    assert leaky["comparison"]["winner"]["rmse"] < 0.7 < honest["comparison"]["winner"]["rmse"]
+    assert list(honest["columns"]) == ["x"]
+    assert honest["leaves"] < 10 < leaky["leaves"]
+
+
+def test_time_holds_out_the_latest_rows(run):
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "x": np.arange(200) % 3})
+    days.assign(y=np.repeat([0.5, 10.5], [160, 40])).sample(frac=1, random_state=0).to_csv("t.csv", index=False)
+    facts = run("fit t.csv -t y -m tree --time day --drop day --json").json()
+    assert facts["comparison"]["winner"]["rmse"] == pytest.approx(10)
+    assert list(facts["columns"]) == ["x"]
+
+
+def test_a_test_file_measures_the_saved_model(run, seats):
+    seats[:300].to_csv("train.csv", index=False)
+    test = seats[300:]
+    test.assign(US=test.US.str.upper()).rename(columns=str.lower).iloc[:, ::-1].to_csv("test.csv", sep=";", index=False)
+    facts = run("fit train.csv -t US -m tree --test test.csv -o m --json").json()
+    assert facts["comparison"]["winner"]["error_rate"] == pytest.approx(
+        np.mean(sapwood.load("m").predict(test) != test.US)
+    )
+
+
+def test_rows_of_weight_zero_do_not_count(run, seats):
+    seats.assign(w=(seats.index < 200).astype(int)).to_csv("t.csv", index=False)
+    seats[:200].to_csv("half.csv", index=False)
+    run("fit t.csv -t Sales -m tree --weight w -o weighted")
+    run("fit half.csv -t Sales -m tree -o half")
+    assert run("predict weighted seats.csv").out == run("predict half seats.csv").out
+
+
+def test_one_row_gives_a_model_of_unknown_error(run, seats):
+    seats[:1].to_csv("t.csv", index=False)
+    assert "error is unknown" in run(f"fit t.csv -t Sales -o m {FEW}").out
+    assert set(run("predict m seats.csv").table().prediction) == {9.5}
+
+
+def test_names_are_shown_as_text(run, seats):
+    seats.rename(columns={"Price": "[red]:smile:\x1b[2J", "Sales": "[/b]판매"}).to_csv("t.csv", index=False)
+    outcome = run("fit t.csv -t [/b]판매 -m tree")
+    assert "tree for [/b]판매" in outcome.out
+    assert r"[red]:smile:\x1b[2J" in outcome.out
+
+
+def test_compare_takes_models_splits_and_a_metric(run):
+    summary = run(f"compare seats.csv -t US -m tree,forest --cv 3 --metric roc_auc {FEW} --plot p.png --json").json()
+    assert [row["model"] for row in summary["models"]] == ["logistic", "tree", "forest"]
+    assert all(0.8 < row["roc_auc"] < 1 for row in summary["models"])
+    assert "3 folds" in summary["title"]
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")

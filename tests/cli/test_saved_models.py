@@ -1,0 +1,93 @@
+"""The commands that take a saved model."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sapwood
+
+
+@pytest.fixture
+def forest(run, seats):
+    model = sapwood.ForestClassifier(20).fit(seats.drop(columns="US"), seats.US)
+    model.save("forest")
+    return model
+
+
+@pytest.fixture
+def tree(run, seats):
+    model = sapwood.TreeRegressor().fit(seats.drop(columns="Sales"), seats.Sales)
+    model.save("tree")
+    return model
+
+
+def test_predict_writes_labels_probabilities_and_kept_columns(run, seats, forest):
+    seats.assign(id=[f"{i:05}" for i in range(400)]).iloc[:, ::-1].to_csv("new.csv", index=False)
+    assert run("predict forest new.csv --keep id --out p.parquet").out == ""
+    written = pd.read_parquet("p.parquet")
+    assert list(written) == ["id", "prediction", "probability_No", "probability_Yes"]
+    assert written.id[12] == "00012"
+    assert written.prediction.tolist() == forest.predict(seats).tolist()
+    assert written.iloc[:, 2:].to_numpy().tolist() == forest.predict_proba(seats).tolist()
+
+
+def test_a_threshold_moves_the_labels(run, forest):
+    table = run("predict forest seats.csv --threshold 0.9").table()
+    assert (table.prediction == "Yes").tolist() == (table.probability_Yes >= 0.9).tolist()
+
+
+def test_every_kind_of_column_survives_a_file(run, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "day": pd.date_range("2024-01-01", periods=200, tz="Europe/Paris"),
+            "wait": pd.to_timedelta(rng.integers(0, 999, 200), "min"),
+            "size": pd.Categorical.from_codes(rng.integers(-1, 3, 200), ["S", "M", "L"], ordered=True),
+            "code": pd.Categorical(rng.choice([3, 7, 42], 200)),
+            "member": pd.array(rng.choice([True, False, None], 200), "boolean"),
+            "huge": 2**62 + rng.integers(0, 9, 200),
+        }
+    )
+    model = sapwood.ForestRegressor(5, max_features=2).fit(X, rng.random(200))
+    model.save("m")
+    X.to_parquet("t.parquet")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(X.to_csv().encode())))
+    for table in ("t.parquet", "-"):
+        assert run(f"predict m {table}").table().prediction.tolist() == model.predict(X).tolist()
+
+
+def test_new_levels_are_counted(run, seats, tree):
+    seats.assign(ShelveLoc=["Superb"] * 3 + ["GOOD"] * 397).to_csv("new.csv", index=False)
+    assert "such as 'Superb', in 3 rows" in run("predict tree new.csv").err
+
+
+@pytest.mark.parametrize("target", ["Sales", "US", "ShelveLoc"])
+def test_reasons_are_the_largest_shap_values(run, seats, target):
+    X = seats.drop(columns=target)
+    model = (sapwood.BoostRegressor if target == "Sales" else sapwood.BoostClassifier)(10).fit(X, seats[target])
+    model.save("m")
+    table, values = run("predict m seats.csv --explain").table(), sapwood.shap_values(model, X).values
+    for row in range(20):
+        effects = values[row] * (-1 if table.prediction[row] == "No" else 1)
+        if target == "ShelveLoc":
+            effects = effects[:, model.classes_.tolist().index(table.prediction[row])]
+        top = np.abs(effects).argmax()
+        assert table.reason_1[row].startswith(f"{X.columns[top]} = {X.iloc[row, top]}".removesuffix(".0"))
+        assert table.effect_1[row] == pytest.approx(effects[top])
+
+
+def test_show_lists_prunes_and_draws_a_tree(run, tree):
+    assert tree.summary() in run("show tree").out
+    assert tree.prune(5).to_text() in run("show tree --leaves 5 --plot tree.svg").out
+    assert "<svg" in Path("tree.svg").read_text()
+    assert [rule["rule"] for rule in run("show tree --json").json()["rules"]] == tree.rules().rule.tolist()
+    assert tree.rules().rule[0] in run("show tree --rules").out
+
+
+def test_show_repeats_the_error_that_fit_quoted(run):
+    quoted = [line for line in run("fit seats.csv -t US -m tree -o m").out.splitlines() if "log loss" in line]
+    assert quoted[0] in run("show m").out
