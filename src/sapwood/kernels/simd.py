@@ -55,6 +55,24 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return vector(array, types.intp, lanes), build
 
 
+@intrinsic(prefer_literal=True)
+def pick(typing: Any, array: Any, indices: Any, index: Any, lanes: Any) -> Any:
+    """Read the elements that ``lanes`` neighbours of an array of unsigned flat indices point at."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, places = (context.make_array(signature.args[k])(context, builder, args[k]).data for k in (0, 1))
+        picked = ir.Constant(context.get_value_type(vector), None)
+        for lane in range(vector.lanes):  # plain loads, which beat a gather instruction on most processors
+            place = builder.zext(builder.load(builder.gep(builder.gep(places, [args[2]]), [I32(lane)])), args[2].type)
+            picked = builder.insert_element(picked, builder.load(builder.gep(data, [place])), I32(lane))
+        return picked
+
+    return vector(array, indices, types.intp, lanes), build
+
+
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector into a contiguous array of its type, from a flat index on."""

@@ -12,9 +12,12 @@ from sapwood.data.table import Table
 from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.features import Features
 from sapwood.model.nodes import Trees
-from sapwood.model.walk import Walker, new_walker, read_block, walk_block
+from sapwood.model.small_trees import ROWS, Plan, add_sums, make_plan
+from sapwood.model.walk import GROUP, Walker, new_walker, read_block, walk_block, walk_rows
 
 LINKS = ("identity", "log", "shares", "logit")
+_FEW_ROWS = 16
+_PLAN_ROWS = 512  # from here on, a plan for the sweep pays for itself in one call
 _NO_SUMS, _NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
 
 
@@ -52,10 +55,34 @@ class Ensemble:
         def visit(walker: Walker, start: int, count: int) -> None:
             walk_block(self.trees, walker, count, sums[start : start + count].ravel(), _NO_LEAVES)
 
-        self.each_block(table, visit, threads)
-        sums /= self.divisor
+        if table.n_rows <= _FEW_ROWS:
+            room = np.empty(2 * GROUP + self.features.source.size)
+            for first, count, layout in table.chunks():
+                walk_rows(self.trees, layout, self.features, self.used, room, sums[first : first + count])
+        elif (table.n_rows >= _PLAN_ROWS or "_plan" in self.__dict__) and self.trees.n_trees > 3 and self._plan:
+            self._sweep(self._plan, table, sums, threads)
+        else:
+            self.each_block(table, visit, threads)
+        if self.divisor != 1:
+            sums /= self.divisor
         sums += self.intercept
         return sums
+
+    @cached_property
+    def _plan(self) -> Plan | None:
+        n_levels = np.zeros(self.features.source.size, np.int64)
+        n_levels[: len(self.schema.columns)] = self.schema.n_levels
+        return make_plan(self.trees, n_levels, self.used, self.n_outputs)
+
+    def _sweep(self, plan: Plan, table: Table, sums: np.ndarray, threads: int) -> None:
+        threads = threads if table.n_rows * self.trees.n_trees > 500_000 else 1
+        for first, count, layout in table.chunks():
+            blocks = min(-(-count // (ROWS * threads)), 1 + 40_000 // (self.trees.n_trees + 8 * self.used.size))
+
+            def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
+                add_sums(plan, layout, self.features, span[0], sums[first + span[0] : first + span[1]])
+
+            thread_map(run, spans(count, blocks * ROWS), threads)
 
     def leaves(self, table: Table, threads: int = 1) -> np.ndarray:
         """Return each row's leaf in each tree, counted from that tree's root."""

@@ -80,3 +80,34 @@ def walk_block(trees: Trees, walker: Walker, count: int, out: np.ndarray, leaves
                     add_leaf(node.cut, i64(node.test), pool, 1.0, out, row * width)
                 else:
                     leaves[row, tree] = walker.leaf[row]
+
+
+@kernel
+def walk_rows(
+    trees: Trees, layout: np.ndarray, features: Features, used: np.ndarray, room: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the trees' values for a few rows. Here it is the trees that step together."""
+    n_trees = trees.starts.size - 1
+    active, ends, x = room[:GROUP].view(np.int64), room[GROUP : 2 * GROUP].view(np.int64), room[2 * GROUP :]
+    for row in range(out.shape[0]):
+        for feature in used:
+            read_feature(layout, features, feature, row, x[feature : feature + 1])
+        for first in range(0, n_trees, GROUP):
+            size, count = min(GROUP, n_trees - first), 0
+            roots, pool_starts = trees.starts[first:], trees.pool_starts[first:]
+            for tree in range(size):
+                active[count], ends[tree] = tree, roots[tree]
+                count += trees.nodes[roots[tree]].test & LEAF == 0
+            while count:
+                kept = 0
+                for i in range(count):
+                    slot = u64(active[i])
+                    node, pool = trees.nodes[u64(ends[slot])], trees.pool[u64(pool_starts[slot]) :]
+                    test = i64(node.test)
+                    child = roots[slot] + i64(node.child) + goes_right(node.cut, test, pool, x[u64(test >> FLAG_BITS)])
+                    ends[slot], active[u64(kept)] = child, slot
+                    kept += trees.nodes[u64(child)].test & LEAF == 0
+                count = kept
+            for tree in range(size):
+                node = trees.nodes[u64(ends[tree])]
+                add_leaf(node.cut, i64(node.test), trees.pool[pool_starts[tree] :], 1.0, out[row], 0)

@@ -1,0 +1,104 @@
+"""Time fitting and prediction beside the peers, interleaved, and print ratios beside test loss.
+
+A ratio is the fastest peer's time over sapwood's. Each time is the best of the repeats; a peer that is
+over three times slower than the fastest peer to fit is not repeated.
+"""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from contestants import FAMILIES
+from threadpoolctl import threadpool_limits
+from workloads import WORKLOADS, Workload
+
+
+def timed(function, *args, repeats=1):
+    best = np.inf
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function(*args)
+        best = min(best, time.perf_counter() - start)
+    return best, result
+
+
+def test_loss(w, predicted, family):
+    """RMSE; for classes the log loss of boosting, and the Brier score of the others."""
+    if not w.classes:
+        return np.sqrt(np.mean((w.y_test - predicted) ** 2))
+    shares = np.c_[1 - predicted, predicted] if predicted.ndim == 1 else predicted
+    if family == "boost":
+        return -np.log(np.maximum(shares[np.arange(len(shares)), w.y_test], 1e-15)).mean()
+    return ((shares - np.eye(w.classes)[w.y_test]) ** 2).sum(axis=1).mean()
+
+
+def race(w, family, contestants, threads, repeats):
+    """Return each contestant's times and loss."""
+    results = {contestant: dict.fromkeys(("fit", "batch", "row"), np.inf) for contestant in contestants}
+    for repeat in range(repeats):
+        fastest = min((results[peer]["fit"] for peer in contestants[1:]), default=np.inf)
+        for contestant, result in results.items():
+            if repeat and result["fit"] > 3 * fastest:
+                continue
+            time.sleep(0.05)  # lets the last library's threads stop spinning
+            fit, predict = timed(contestant, w, threads)
+            batch, predicted = timed(predict, w.X_test, repeats=2)
+            row, _ = timed(predict, w.X_test[:1], repeats=30)
+            result.update(
+                {key: min(result[key], value) for key, value in (("fit", fit), ("batch", batch), ("row", row))}
+            )
+            result["loss"] = test_loss(w, predicted, family)
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", type=Path, nargs="?", help="folder of Parquet tables with their index.json")
+    parser.add_argument("--families", nargs="+", default=list(FAMILIES))
+    parser.add_argument("--workloads", nargs="+", default=[w.name for w in WORKLOADS])
+    parser.add_argument("--skip", nargs="+", default=[], help="peers to leave out")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--detail", action="store_true", help="print every library's figures")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for family in args.families:
+        contestants = [c for c in FAMILIES[family] if not any(name in c.__name__ for name in args.skip)]
+        race(
+            Workload("warm-up", 600, 13, 2, boost={"trees": 5}, forest_trees=5).load(None),
+            family,
+            contestants,
+            args.threads,
+            1,
+        )
+        print(f"\n| {family} | Fit, s | Fit | Batch | One row | Loss |\n| --- | --- | --- | --- | --- | --- |")
+        ratios = []
+        for w in WORKLOADS:
+            if w.name not in args.workloads or not (w.rows or args.tables):
+                continue
+            with threadpool_limits(args.threads):
+                results = race(w.load(args.tables), family, contestants, args.threads, args.repeats)
+            ours, cells = results[contestants[0]], []
+            for key in ("fit", "batch", "row"):
+                peer = min(contestants[1:], key=lambda c: results[c][key], default=contestants[0])
+                ratios.append(results[peer][key] / ours[key])
+                cells.append(f"{ratios[-1]:.1f}× {peer.__name__.removesuffix('_' + family)}")
+            reference = results[contestants[:2][-1]]
+            ratios.append(reference["fit"] / ours["fit"])
+            print(
+                f"| {w.name} | {ours['fit']:.3f} | {' | '.join(cells)} | {ours['loss'] / reference['loss']:.3f} |",
+                flush=True,
+            )
+            for contestant, r in results.items() if args.detail else ():
+                print(
+                    f"    {contestant.__name__:20}{r['fit']:8.3f} s{r['batch'] * 1e3:9.2f} ms{r['row'] * 1e6:8.0f} µs  {r['loss']:.5g}"
+                )
+        means = np.exp(np.log(ratios).reshape(-1, 4).mean(axis=0))
+        print(f"| Geometric mean | | {means[0]:.1f}× | {means[1]:.1f}× | {means[2]:.1f}× | |")
+        print(f"\nFit against {contestants[:2][-1].__name__} alone: {means[3]:.1f}×")
+
+
+if __name__ == "__main__":
+    main()
