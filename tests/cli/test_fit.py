@@ -134,3 +134,18 @@ def test_compare_takes_models_splits_and_a_metric(run):
     assert all(0.8 < row["roc_auc"] < 1 for row in summary["models"])
     assert "3 folds" in summary["title"]
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_tune_saves_the_best_cell(run):
+    result = run(f"tune seats.csv -t Sales -m forest --grid max_features=1,sqrt,none {FEW} -o m --json").json()
+    assert [cell["max_features"] for cell in result["cells"]] == [1, "sqrt", None]
+    best = min(result["cells"], key=lambda cell: cell["loss"])["max_features"]
+    assert result["best"]["max_features"] == sapwood.load("m").max_features == best
+    assert result["loss"] < result["constant_loss"]
+
+
+def test_a_column_that_was_empty_may_hold_anything_later(run, seats):
+    seats.assign(Remark=None).to_csv("t.csv", index=False)
+    seats.assign(Remark="closed").to_csv("new.csv", index=False)
+    assert "Left out 'Remark'" in run("fit t.csv -t Sales -m tree -o m").err
+    assert run("predict m new.csv").out == run("predict m t.csv").out

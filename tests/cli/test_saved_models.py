@@ -91,3 +91,19 @@ def test_show_lists_prunes_and_draws_a_tree(run, tree):
 def test_show_repeats_the_error_that_fit_quoted(run):
     quoted = [line for line in run("fit seats.csv -t US -m tree -o m").out.splitlines() if "log loss" in line]
     assert quoted[0] in run("show m").out
+
+
+def test_evaluate_knows_training_rows_from_new_ones(run, seats):
+    seats[:300].to_csv("train.csv", index=False)
+    seats[300:].rename(columns={"US": "truth"}).to_csv("test.csv", index=False)
+    run("fit train.csv -t US -m forest --set n_estimators=50 -o m")
+    model = sapwood.load("m")
+    trained, new = run("evaluate m train.csv --json").json(), run("evaluate m test.csv -t truth --json").json()
+    assert (trained["source"], new["source"]) == ("out-of-bag", "test")
+    assert trained["measures"]["error_rate"]["value"] == pytest.approx(model.oob_error_)
+    assert new["measures"]["accuracy"]["value"] == pytest.approx(model.score(seats[300:], seats.US[300:]))
+    assert sum(new["confusion"]["Yes"].values()) == np.sum(model.predict(seats[300:]) == "Yes")
+
+
+def test_explain_ranks_the_columns(run, forest):
+    assert run("explain forest seats.csv --json").json()["importance"][0]["column"] == "Advertising"

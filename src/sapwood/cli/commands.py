@@ -8,6 +8,7 @@ from typer import Option
 import sapwood
 from sapwood.cli import screen
 from sapwood.cli.options import (
+    Examining,
     Family,
     Json,
     Learning,
@@ -18,6 +19,7 @@ from sapwood.cli.options import (
     Reading,
     Splitting,
     TablePath,
+    Weight,
     spread,
 )
 
@@ -92,6 +94,41 @@ def show(
 
 @app.command()
 @spread
+def evaluate(
+    given: Examining,
+    weight: Weight = None,
+    plot: Plot = None,
+    curve: Annotated[str | None, Option(metavar="FILE", help="Draw the loss by leaves or by trees.")] = None,
+    json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Measure a saved model's errors on a table."""
+    from sapwood.cli import examining
+
+    examining.evaluate(given, reading, weight, plot, curve, json)
+
+
+@app.command()
+@spread
+def explain(
+    given: Examining,
+    method: Annotated[
+        Literal["permutation", "conditional", "oob", "shap", "impurity"], Option(help="How columns are ranked.")
+    ] = "permutation",
+    plot: Plot = None,
+    json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Say what drives a saved model."""
+    from sapwood.cli import examining
+
+    examining.explain(given, reading, None, method, plot, json)
+
+
+@app.command()
+@spread
 def compare(
     learning: Learning,
     models: Annotated[
@@ -109,6 +146,31 @@ def compare(
     from sapwood.cli import choosing
 
     choosing.compare(learning, reading, models, splitting, out, plot, json)
+
+
+@app.command()
+@spread
+def tune(
+    learning: Learning,
+    model: Annotated[Family, Option("--model", "-m", help="The family.")] = "boost",
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=A,B,...", help="A parameter's values. Repeatable. Each family has a default grid."),
+    ] = None,
+    rule: Annotated[
+        Literal["min", "1se"], Option(help="The least loss, or the simplest within a standard error of it.")
+    ] = "min",
+    *,
+    splitting: Splitting,
+    out: Out = None,
+    plot: Plot = None,
+    json: Json = False,
+    reading: Reading,
+) -> None:
+    """Try a grid of parameters, and measure the best."""
+    from sapwood.cli import choosing
+
+    choosing.tune(learning, reading, model, grid, rule, splitting, out, plot, json)
 
 
 @app.command()

@@ -65,6 +65,9 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     y = table[roles["--target"]]
     weight, groups, time = (_helper(table, roles.get(option), option) for option in ("--weight", "--group", "--time"))
     X = table.drop(columns=[name for option, name in roles.items() if option != "--time"])
+    if empty := X.columns[X.isna().all()].tolist():  # nothing tells their kind, so later values could not be read
+        screen.note(f"Left out {listed(empty)}: empty in every row.")
+        X = X.drop(columns=empty)
     if X.columns.empty:
         raise InputError(f"The table has no column to predict {y.name!r} from.")
     classify = _is_classification(y, learning.task)

@@ -20,9 +20,6 @@ Metric = Annotated[str | None, Option(metavar="NAME", help="A scikit-learn score
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Plot = Annotated[str | None, Option(metavar="FILE", help="Draw the result as .png, .svg or .pdf.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Use at most so many cores.")]
-KnownTarget = Annotated[
-    str | None, Option("--target", "-t", metavar="COL", help="The target, if not named as in training.")
-]
 
 
 @dataclass(frozen=True)
@@ -78,6 +75,19 @@ class Predicting:
         float | None, Option(metavar="P", help="Predict the second of two classes from this probability on.")
     ] = None
     explain: Annotated[bool, Option("--explain", help="Add each row's three main reasons.")] = False
+    threads: Threads = None
+
+
+@dataclass(frozen=True)
+class Examining:
+    """A saved model, and a table that has its target."""
+
+    model: ModelPath
+    table: TablePath
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COL", help="The target, if it is not named as in training.")
+    ] = None
+    metric: Metric = None
     threads: Threads = None
 
 

@@ -21,8 +21,8 @@ def check_outputs(outputs: dict[str, str | None], inputs: Sequence[str | None]) 
         check_output(out, inputs)
         if out == "-" or (Path(out).exists() and not Path(out).is_file()):
             raise InputError(f"{option} needs the name of a file, not {out}.")
-        if option == "--plot" and Path(out).suffix.lower() not in _PICTURES:
-            raise InputError(f"--plot writes {', '.join(_PICTURES)}, not {out}.")
+        if option in ("--plot", "--curve") and Path(out).suffix.lower() not in _PICTURES:
+            raise InputError(f"{option} writes {', '.join(_PICTURES)}, not {out}.")
         if (other := taken.setdefault(Path(out).resolve(), option)) != option:
             raise InputError(f"{other} and {option} both name {out}.")
 

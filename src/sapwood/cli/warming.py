@@ -40,6 +40,7 @@ def _use(model: Any, X: pd.DataFrame, y: pd.Series) -> None:
     model.predict(X)
     model.predict(pd.concat([X] * 20))
     model.nodes()
+    sapwood.evaluate(model, X.assign(a=X.b), y)
     sapwood.shap_values(model, X[:10])
     sapwood.importance(model, X, y, "permutation", n_repeats=1)
     sapwood.partial_dependence(model, X, "a")

@@ -1,0 +1,41 @@
+"""``evaluate`` and ``explain``: a saved model on a table whose target is known."""
+
+import sapwood
+from sapwood.cli import screen
+from sapwood.cli.options import Examining, Reading
+from sapwood.cli.outputs import check_outputs, save_plot
+from sapwood.cli.progress import working
+from sapwood.cli.tables import read_rows_for
+
+_MOST_SHUFFLED_ROWS = 10_000
+
+
+def evaluate(
+    given: Examining, reading: Reading, weight: str | None, plot: str | None, curve: str | None, as_json: bool
+) -> None:
+    check_outputs({"--plot": plot, "--curve": curve}, [given.model, given.table])
+    model = sapwood.load(given.model).set_params(n_jobs=given.threads)
+    rows = read_rows_for(model, given.table, reading, given.target, weight)
+    with working("Evaluating"):
+        result = sapwood.evaluate(model, rows.X, rows.y, metric=given.metric, sample_weight=rows.weight)
+    save_plot(lambda: result.plot(kind="curve"), curve)
+    save_plot(result.plot, plot)
+    if not as_json:
+        screen.say(result)
+        return
+    facts = {"rows": len(result.predictions), "source": result.source, "measures": result.table.to_dict("index")}
+    confusion = None if result.confusion is None else result.confusion.to_dict("index")
+    screen.say_json(facts | {"confusion": confusion, "curve": result.curve, "notes": result.notes})
+
+
+def explain(given: Examining, reading: Reading, page: str | None, method: str, plot: str | None, as_json: bool) -> None:
+    check_outputs({"--out": page, "--plot": plot}, [given.model, given.table])
+    model = sapwood.load(given.model).set_params(n_jobs=given.threads)
+    X, y, _ = read_rows_for(model, given.table, reading, given.target)
+    with working("Ranking the columns"):
+        result = sapwood.importance(model, X, y, method, metric=given.metric, max_rows=_MOST_SHUFFLED_ROWS)
+    save_plot(result.plot, plot)
+    if as_json:
+        screen.say_json({"method": method, "importance": result.table, "notes": result.notes})
+    else:
+        screen.say(result)
