@@ -20,6 +20,7 @@ _HOMES = {
     "importance": "analysis.explain.importance",
     "partial_dependence": "analysis.explain.dependence",
     "shap_values": "analysis.explain.shap",
+    "report": "views.report",
     "interactions": "analysis.explain.interactions",
     "read_table": "data.files",
     "compare": "analysis.comparison",

@@ -44,16 +44,14 @@ def fit(name, n_classes):
 @pytest.fixture(params=[(name, k) for name in MODELS for k in (0, 2, 4)], ids=str)
 def case(request):
     """A fitted model of each family and task, with new rows and their target."""
-    if not hasattr(sapwood, MODELS[request.param[0]][0] + "Regressor"):
-        pytest.skip("TEMPORARY")
     return fit(*request.param)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def fitted():
     return fit
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def table():
     return mixed_table

@@ -96,3 +96,29 @@ def test_mistakes_are_named(fitted):
     ]:
         with pytest.raises(sapwood.InputError, match=cause):
             sapwood.importance(*arguments, **options)
+
+
+@pytest.mark.parametrize("name", ["gbm_boston", "gbm_boston_stumps"])
+def test_influence_and_dependence_equal_those_of_gbm(shared, name):
+    case, X, y = load_case(shared, name)
+    rows, control = case["train_rows"], case["control"]
+    X, y = X.iloc[rows], y.iloc[rows]
+    model = sapwood.BoostRegressor(
+        control["n.trees"],
+        learning_rate=control["shrinkage"],
+        max_leaf_nodes=control["interaction.depth"] + 1,
+        min_samples_leaf=control["n.minobsinnode"],
+    ).fit(X, y)
+    found = sapwood.importance(model).table
+    assert found["percent"].to_dict() == pytest.approx(case["relative_influence"], abs=1e-4)
+    assert found["importance"].to_dict() == pytest.approx(case["gain"], rel=1e-5)
+    for column, curve in case["partial_dependence"].items():
+        effect = sapwood.partial_dependence(model, X, column, curve["grid"]).table["effect"]
+        np.testing.assert_allclose(effect, curve["average"], atol=0.02)  # a cut may lie elsewhere in its node's gap
+
+
+def test_any_scorer_can_judge(fitted):
+    model, X, y = fitted("boost", 2)
+    tables = [sapwood.importance(model, X, y, "permutation", metric=name).table for name in ("accuracy", "f1_micro")]
+    pd.testing.assert_series_equal(*(table["importance"].sort_index() for table in tables))
+    assert "1 − roc_auc" in sapwood.importance(model, X, y, "permutation", metric="roc_auc").measure

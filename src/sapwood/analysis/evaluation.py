@@ -88,7 +88,13 @@ def evaluate(
         for name, attribute in (("out-of-bag", "oob_prediction_"), ("out-of-fold", "held_out_prediction_")):
             if (stored := getattr(model, attribute, None)) is not None and not np.isnan(stored).all():
                 source, predicted = name, as_forecast(model, stored[None], rows.classes)
-    predicted = predicted or forecast(model, rows)
+    return evaluate_forecast(model, rows, predicted or forecast(model, rows), source, metric)
+
+
+def evaluate_forecast(
+    model: Any, rows: Problem, predicted: Forecast, source: str, metric: str | None = None
+) -> Evaluation:
+    """As ``evaluate``, for predictions that are made already."""
     measures = _measures(rows, predicted, metric, hasattr(model, "predict_proba"))
     parts = [(measures, source)]
     if source == "training":

@@ -162,6 +162,12 @@ class Estimator(BaseEstimator):
 
         save(self, path)
 
+    def _html_repr(self) -> str:
+        """What scikit-learn's ``_repr_html_`` shows in a notebook."""
+        from sapwood.views.report.page import model_card
+
+        return model_card(self) if self.__sklearn_is_fitted__() else super()._html_repr()
+
     def __sklearn_is_fitted__(self) -> bool:
         return "ensemble_" in self.__dict__
 

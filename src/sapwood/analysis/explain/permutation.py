@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sapwood.analysis.explain.detours import EVERY_TREE, MAX_COLUMNS, output_changes
 from sapwood.analysis.explain.inputs import overwrite, used_columns
 from sapwood.analysis.explain.shuffles import cells_of, shuffled
+from sapwood.analysis.metrics import Forecast, Metric, Truth, find_metric
 from sapwood.data.table import Table
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
@@ -32,7 +34,10 @@ def by_rows(
     n_repeats: int,
     rng: np.random.Generator,
 ) -> Rises:
-    """Score the whole model on some rows. With ``forest`` they are its training rows, and are scored out of bag."""
+    """Score the whole model on some rows. With ``forest`` they are its training rows, and are scored out of bag.
+
+    The standard error is over the rows where the loss is a mean over rows, and otherwise over the repeats.
+    """
     ensemble, threads = model.ensemble_, model._threads
     if forest is None:
         table, counted, divisor = table.take(rows), EVERY_TREE, np.array(ensemble.divisor)
@@ -40,23 +45,41 @@ def by_rows(
     else:
         rows, raw, counted, divisor = _out_of_bag(forest, rows)
         table = table.take(rows)
-    y, used = y[rows], used_columns(ensemble)
+    truth, used = Truth(y[rows], np.ones(rows.size)), used_columns(ensemble)
+    judge = find_metric(metric, truth.y, getattr(model, "classes_", None), True)
+    if metric is None and ensemble.link == "shares":  # a few shares of 0 would make up the whole log loss
+        judge = _BRIER
 
-    def loss(raw: np.ndarray) -> np.ndarray:
-        return _squared_error(ensemble, raw, y)
+    def losses(raw: np.ndarray) -> np.ndarray:
+        """One for each row or, if the metric is no mean over rows, one in all."""
+        forecast = Forecast.of(ensemble.respond(raw)[None])
+        found = judge.by_row(truth.y, forecast) if judge.by_row else judge.measure(truth, forecast, variance=False)
+        return found[0].astype(float)
 
-    rises, se, before = np.zeros(table.n_columns), np.zeros(table.n_columns), loss(raw)
+    rises, se, before = np.zeros(table.n_columns), np.zeros(table.n_columns), losses(raw)
     for batch in _batches(ensemble, used, rows.size):
         cells = thread_map(lambda j: cells_of(ensemble.schema, table, j, used) if conditional else None, batch, threads)
-        by_row = np.zeros((len(batch), rows.size))
+        found = np.zeros((len(batch), rows.size if judge.by_row else n_repeats))
         for repeat in range(n_repeats):
             others = {j: shuffled(table.column(j), within, rng) for j, within in zip(batch, cells, strict=True)}
             changes = output_changes(ensemble, table, overwrite(ensemble, others), threads, counted)
-            by_row += [loss(raw + change / divisor) - before for change in changes]
+            rise = np.array([losses(raw + change / divisor) - before for change in changes])
+            if judge.by_row:
+                found += rise / n_repeats
+            else:
+                found[:, repeat] = rise[:, 0]
             report_progress("Shuffling columns", repeat + 1, n_repeats)
-        rises[batch] = by_row.mean(axis=1) / n_repeats
-        se[batch] = by_row.std(axis=1) / n_repeats / np.sqrt(max(rows.size - 1, 1))
-    return rises, se, "squared error"
+        rises[batch], se[batch] = found.mean(axis=1), pd.DataFrame(found.T).sem()
+    return rises, se, judge.words
+
+
+def _brier_scores(y: np.ndarray, forecast: Any) -> np.ndarray:
+    proba = forecast.proba
+    squares = np.einsum("ijk,ijk->ij", proba, proba) + 1 - 2 * proba[:, np.arange(y.size), y.astype(np.intp)]
+    return squares / 2 if proba.shape[2] == 2 else squares
+
+
+_BRIER = Metric("neg_brier_score", "Brier score", _brier_scores)
 
 
 def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Rises:
@@ -110,8 +133,3 @@ def _require_left_out(count: int) -> None:
 def _batches(model: Ensemble, columns: np.ndarray, n_rows: int) -> Iterator[list[int]]:
     size = min(max(_BATCH_CELLS // (n_rows * model.n_outputs), 1), MAX_COLUMNS)
     return (columns[start:stop].tolist() for start, stop in spans(columns.size, size))
-
-
-def _squared_error(model: Ensemble, raw: np.ndarray, y: np.ndarray) -> np.ndarray:
-    p = model.respond(raw)
-    return (p - y) ** 2 if p.ndim == 1 else (p**2).sum(axis=1) + 1 - 2 * p[np.arange(y.size), y.astype(int)]

@@ -1,14 +1,11 @@
 """Ways to shuffle a column: among all rows, or among rows that the other columns make alike."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from sapwood.data.column import Column
+from sapwood.analysis.explain.inputs import choose_rows
+from sapwood.analysis.explain.probes import only, probe_tree, ranks
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
-from sapwood.data.training import Training
-from sapwood.estimators.tree import Tree, TreeClassifier, TreeRegressor
 
 _LEVELS = 12  # the commonest, which the tree tells apart; the rest are one class
 _FITTED_ROWS = 20_000
@@ -33,19 +30,14 @@ def cells_of(schema: Schema, table: Table, column: int, used: np.ndarray) -> np.
     others = [j for j in used if j != column]
     if not others:
         return np.zeros(table.n_rows, np.int32)
-    known = Table([table.column(j) for j in others], table.n_rows)
-    target, classes = _as_target(schema.columns[column], table.column(column))
-    rows = np.linspace(0, table.n_rows - 1, min(table.n_rows, _FITTED_ROWS)).astype(np.intp)
-    of_others, ones = replace(schema, columns=tuple(schema.columns[j] for j in others)), np.ones(rows.size)
-    tree: Tree = (TreeRegressor if classes is None else TreeClassifier)(cv=3, n_jobs=1)
-    tree.fit_prepared(Training(of_others, known.take(rows), target[rows], ones, classes, None, ones > 0, None))
-    return tree.ensemble_.leaves(known)[:, 0]
+    rows = choose_rows(table.n_rows, _FITTED_ROWS)
+    values, is_category = table.column(column), schema.columns[column].kind == "category"
+    target, classes = _commonest_levels(values) if is_category else (ranks(values), None)
+    tree = probe_tree(schema, table.take(rows), others, target[rows], classes)
+    return tree.ensemble_.leaves(only(table, others))[:, 0]
 
 
-def _as_target(column: Column, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return ranks, which no outlier or missing value upsets, or else classes."""
+def _commonest_levels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if column.kind != "category":
-        return (np.cumsum(counts) - counts / 2)[positions], None
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     return np.minimum(rank, _LEVELS - 1)[positions].astype(float), np.arange(min(counts.size, _LEVELS))

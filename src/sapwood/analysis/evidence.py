@@ -1,0 +1,159 @@
+"""The most honest predictions that a model and some rows allow, and its error beside two baselines."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from sapwood.analysis.comparison import named_model
+from sapwood.analysis.explain.inputs import choose_rows
+from sapwood.analysis.fitting import Trainer, forecast, task_of
+from sapwood.analysis.metrics import Forecast, plain_metric
+from sapwood.analysis.problem import Problem
+from sapwood.analysis.splits import HELD_SHARE, Split, folds, hold_out
+from sapwood.analysis.stages import as_forecast
+from sapwood.estimators.boost import Boost
+from sapwood.estimators.tree import Tree
+
+_SCORED_ROWS, _REFITTED_ROWS, _LINEAR_ROWS = 100_000, 5_000, 20_000
+_STORED = {
+    "oob_prediction_": ("out-of-bag", "the trees that left it out"),
+    "held_out_prediction_": ("out-of-fold", "a fold's model that held it out"),
+}
+
+
+class Score(NamedTuple):
+    """An RMSE or an error rate, and the rows that it was measured on. NaN is unknown."""
+
+    error: float
+    se: float
+    measured_on: str
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Predictions for the rows at ``positions``. ``source`` names their kind, and ``words`` describes them."""
+
+    positions: np.ndarray
+    rows: Problem
+    predicted: Forecast
+    source: str
+    words: str
+
+    @property
+    def score(self) -> Score:
+        loss, variance = plain_metric(self.rows.classes).measure(self.rows.truth, self.predicted)[:, 0]
+        if self.rows.classes is None:
+            return Score(loss**0.5, variance**0.5 / (2 * loss**0.5 or 1), self.words)
+        return Score(loss, variance**0.5, self.words)
+
+
+def weigh(model: Any, problem: Problem, seen: str) -> tuple[Evidence, dict[str, Score]]:
+    """Return predictions, and the scores of ``"model"``, ``"linear"`` and ``"constant"`` where rows can be held out.
+
+    ``seen`` is the answer of ``model.recognise``.
+    """
+    scored = problem.usable[choose_rows(problem.usable.size, _SCORED_ROWS)]
+    known = {} if seen == "new" else _compared(model.notes_.get("comparison"))
+    if seen == "new":
+        words = f"{_count(scored.size, problem)} rows that the model never saw"
+        found: Evidence | None = _evidence(problem, scored, forecast(model, problem.take(scored)), "test", words)
+    else:
+        found = _kept(model, problem, scored, "model" in known) if seen == "training" else None
+    once = problem.time is not None or (found is None and problem.usable.size > _REFITTED_ROWS)
+    splits = hold_out(problem, problem.usable, HELD_SHARE, 0) if once else folds(problem, 3 if found else 5, 0)
+    splits = [Split(train, np.intersect1d(held, scored, assume_unique=True)) for train, held in splits]
+    if not splits:
+        words = "the training rows, too few to hold any out, so this is training error"
+        found = found or _evidence(problem, scored, forecast(model, problem.take(scored)), "training", words)
+        return found, known or ({} if found.source == "training" else {"model": found.score})
+    found = found or _refitted(_recipe(model), problem, splits, _hand_pruned_size(model))
+    scores = {"model": found.score} | known
+    for name in ("linear", "constant"):
+        if name not in scores:
+            few = [Split(train[choose_rows(train.size, _LINEAR_ROWS)], held) for train, held in splits]
+            score = _refitted(named_model(name, task_of(model)), problem, few).score
+            is_cut = splits[0].train.size > _LINEAR_ROWS
+            scores[name] = score._replace(measured_on=score.measured_on + f" on {_LINEAR_ROWS:,} rows" * is_cut)
+    return found, scores
+
+
+def _compared(comparison: dict[str, Any] | None) -> dict[str, Score]:
+    """Return the scores that were stored with the model when a comparison chose it."""
+    if not comparison or comparison["winner"]["loss"] is None:
+        return {}
+    key = "rmse" if comparison["task"] == "regression" else "error_rate"
+
+    def score(figures: dict[str, Any], words: str) -> Score:
+        error, se = np.array([figures[key], figures.get(f"{key}_se")], float)
+        return Score(error, se, words)
+
+    final = comparison["measured_on"]
+    scores = {
+        "model": score(comparison["winner"], f"{final}, on rows that neither trained nor chose it"),
+        "constant": score(comparison["constant"], final),
+    }
+    for row in comparison["models"]:
+        if row["model"] in ("linear", "logistic"):
+            scores["linear"] = score(row, f"the comparison's {comparison['title'].rpartition(' on ')[2]}")
+    return scores
+
+
+def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> Evidence | None:
+    """Return the held-out predictions that a model kept, unless they tuned it and would flatter its quoted error."""
+    is_tuned = "auto" in (getattr(model, "max_features", None), getattr(model, "n_estimators", None))
+    if is_tuned and not has_error and problem.usable.size <= _REFITTED_ROWS:
+        return None
+    for attribute, (source, predictor) in _STORED.items():
+        if (kept := getattr(model, attribute, None)) is not None:
+            at = scored[~np.isnan(kept.reshape(len(kept), -1)[scored, 0])]
+            words = f"{_count(at.size, problem)} training rows, each predicted by {predictor}"
+            words += " (a selection score: they also tuned the model)" * is_tuned
+            predicted = as_forecast(model, kept[at][None], problem.classes)
+            return _evidence(problem, at, predicted, source, words) if at.size else None
+    return None
+
+
+def _recipe(model: Any) -> Any:
+    """Return the model's parameters, without those that need the ``eval_set`` that it may have had."""
+    recipe = clone(model)
+    if isinstance(model, Boost):
+        recipe.set_params(callback=None)
+        if model.n_estimators != "auto":
+            recipe.set_params(n_estimators=model.n_estimators_, early_stopping_rounds=None, metric=None)
+    return recipe
+
+
+def _hand_pruned_size(model: Any) -> int | None:
+    """Return a tree's leaves if ``prune`` set them, which its parameters do not tell."""
+    if not isinstance(model, Tree):
+        return None
+    path = model.path_
+    if "cv_loss" in path:
+        least = path.loc[path["cv_loss"][::-1].idxmin()]
+        path = path[path["cv_loss"] <= least["cv_loss"] * (1 + 1e-9) + least["cv_se"] * (model.pruning == "1se")][-1:]
+    return None if model.n_leaves_ == path["n_leaves"].iloc[0] else model.n_leaves_
+
+
+def _refitted(recipe: Any, problem: Problem, splits: list[Split], n_leaves: int | None = None) -> Evidence:
+    parts = []
+    for train, held in splits:
+        fitted = Trainer(problem, train).fit(recipe)
+        parts.append(forecast(fitted.prune(n_leaves) if n_leaves else fitted, problem.take(held)))
+    held = np.concatenate([split.held for split in splits])
+    order = np.argsort(held)
+    joined: Any = (None if arrays[0] is None else np.hstack(arrays)[:, order] for arrays in zip(*parts, strict=True))
+    if len(splits) > 1:
+        words = f"{_count(held.size, problem)} rows, by {len(splits)}-fold cross-validation"
+    else:
+        words = f"{held.size:,} {'rows' if problem.time is None else 'of the latest rows'}, held out of a fresh fit"
+    return _evidence(problem, held[order], Forecast(*joined), "held-out", words)
+
+
+def _evidence(problem: Problem, at: np.ndarray, predicted: Forecast, source: str, words: str) -> Evidence:
+    return Evidence(at, problem.take(at), predicted, source, words)
+
+
+def _count(used: int, problem: Problem) -> str:
+    return f"{used:,}" if used == problem.n_rows else f"{used:,} of the {problem.n_rows:,}"

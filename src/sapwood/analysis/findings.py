@@ -1,0 +1,120 @@
+"""All the numbers of a report. Each costly step takes as many rows as about half a second allows."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sapwood.analysis.evaluation import Evaluation, evaluate_forecast
+from sapwood.analysis.evidence import weigh
+from sapwood.analysis.explain.dependence import Dependence, dependence_of
+from sapwood.analysis.explain.importance import Importance, by_shap, importance
+from sapwood.analysis.explain.inputs import choose_rows, ensemble_of, used_columns
+from sapwood.analysis.explain.interactions import Interactions, interactions
+from sapwood.analysis.explain.probes import Sketch, giveaways, sketch
+from sapwood.analysis.explain.shap import ShapValues, shap_of
+from sapwood.analysis.fitting import task_of
+from sapwood.analysis.metrics import LOG_LOSS, MAE
+from sapwood.analysis.problem import make_problem
+from sapwood.data.fingerprint import recognise
+from sapwood.data.table import Table
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.forest import Forest
+
+_TOP_COLUMNS, _WORST_ROWS, _GRID_POINTS = 6, 8, 30
+_PROBED_ROWS, _PROBED_COLUMNS = 10_000, 50
+
+
+class Findings:
+    """Each part is worked out when it is first asked for.
+
+    Attributes:
+        evidence: The most honest predictions that these rows allow.
+        scores: The errors of the model, a linear model and a constant.
+    """
+
+    def __init__(self, model: Estimator, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
+        self.model, self._trees = model, ensemble_of(model).trees
+        problem = make_problem(X, y, task_of(model), sample_weight, groups, time)
+        self.problem = problem if problem.classes is None else problem.with_classes(model.classes_)
+        self.table = model.encode(problem.X)
+        self.seen = recognise(model._fingerprint, self.table, self.problem.y)
+        self.evidence, self.scores = weigh(model, self.problem, self.seen)
+
+    def _rows(self, affordable: float, fewest: int, most: int) -> np.ndarray:
+        usable = self.problem.usable
+        return usable[choose_rows(usable.size, int(np.clip(affordable, fewest, most)))]
+
+    def _sample(self, affordable: float, fewest: int, most: int) -> Table:
+        return self.table.take(self._rows(affordable, fewest, most))
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return evaluate_forecast(self.model, self.evidence.rows, self.evidence.predicted, self.evidence.source)
+
+    @cached_property
+    def shap(self) -> ShapValues:
+        width = self.model.ensemble_.n_outputs
+        cost = max(self._trees.nodes.size + self._trees.pool.size / 8, 50 * self.table.n_columns * width)
+        return shap_of(self.model, self._sample(2.5e8 / cost, 64, 1000))
+
+    @cached_property
+    def importances(self) -> list[Importance]:
+        """By permutation where rows can be scored that the trees did not see, and by SHAP values."""
+        found = [by_shap(self.shap, self.table.n_rows)]
+        has_bags = isinstance(self.model, Forest) and self.seen == "training" and self.model.oob_error_ >= 0
+        if self.seen == "new" or has_bags:
+            most = int(np.clip(5e6 / self._trees.n_trees, 1000, 5000))
+            X, y = self.problem.X, self.problem.labels
+            found.insert(0, importance(self.model, X, y, "permutation", n_repeats=3, max_rows=most))
+        return found
+
+    @cached_property
+    def ranking(self) -> list[int]:
+        """The columns that the model uses, most important first."""
+        used = set(used_columns(self.model.ensemble_).tolist())
+        return [j for j in map(self.model.schema_.index, self.importances[0].table.index) if j in used]
+
+    @cached_property
+    def giveaways(self) -> dict[int, float]:
+        rows = self._rows(_PROBED_ROWS, 1, _PROBED_ROWS)
+        return giveaways(self.model, self.table.take(rows), self.problem.y[rows], self.ranking[:_TOP_COLUMNS])
+
+    @cached_property
+    def effects(self) -> list[Dependence]:
+        table = self._sample(2e6 / (self._trees.n_trees * self.model.ensemble_.n_outputs**0.7), 50, 1000)
+        names = [self.model.schema_.names[j] for j in self.ranking if np.isfinite(table.column(j)).any()]
+        return [
+            dependence_of(self.model, table, name, _GRID_POINTS, "average", "response") for name in names[:_TOP_COLUMNS]
+        ]
+
+    @cached_property
+    def interactions(self) -> Interactions | None:
+        if len(self.effects) < 2:
+            return None
+        most = int(np.clip(1e6 / (self._trees.n_trees * self.model.ensemble_.n_outputs**0.5), 100, 500))
+        return interactions(self.model, self.problem.X, [e.columns[0].name for e in self.effects], max_rows=most)
+
+    @cached_property
+    def joint_effect(self) -> Dependence | None:
+        """The effect of the pair that interacts most strongly, if any does."""
+        if self.interactions is None or self.interactions.table["h"].max() < 1e-6:
+            return None
+        pairs = self.interactions.table
+        pair = pairs.loc[pairs["strength"].idxmax(), ["first", "second"]].tolist()
+        table = self._sample(self.effects[0].n_rows / 2, 50, 1000)
+        if not all(np.isfinite(table.column(self.model.schema_.index(name))).any() for name in pair):
+            return None
+        return dependence_of(self.model, table, pair, 12, "average", "response")
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        table = self._sample(3e7 / self._trees.n_trees, 2000, _PROBED_ROWS)
+        return sketch(self.model, table, sorted(self.ranking[:_PROBED_COLUMNS]) or [0])
+
+    @cached_property
+    def worst(self) -> tuple[np.ndarray, ShapValues]:
+        """The places in ``evidence`` of the rows that are predicted worst, and their SHAP values."""
+        rows, metric = self.evidence.rows, MAE if self.problem.classes is None else LOG_LOSS
+        places = np.argsort(-metric.by_row(rows.y, self.evidence.predicted)[0], kind="stable")[:_WORST_ROWS]  # type: ignore[misc]
+        return places, shap_of(self.model, self.table.take(self.evidence.positions[places]))
