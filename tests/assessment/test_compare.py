@@ -145,6 +145,13 @@ def test_a_large_table_is_compared_on_a_sample_and_measured_on_other_rows(rng):
     assert not np.isin(final, np.concatenate([trained, *(np.r_[a, b] for a, b, _ in choosing)])).any()
 
 
+def test_a_forest_that_wins_at_fewer_trees_is_refitted_whole(rng):
+    X = rng.normal(size=(400, 80))
+    result = compare(X, X[:, :5].sum(axis=1), {"tree": "tree", "forest": ForestRegressor(120, max_features=9)})
+    assert "compared at 100 trees" in repr(result)
+    assert result.best_.ensemble_.trees.n_trees == 120
+
+
 def test_rows_of_weight_zero_change_nothing(boston):
     X, y = boston
     weight = np.arange(506) % 3

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 import sapwood
 from sapwood.analysis.baselines import LinearClassifier, LinearRegressor, constant_model
@@ -15,6 +16,7 @@ from sapwood.analysis.problem import Problem, infer_task, make_problem, with_tes
 from sapwood.analysis.splits import HELD_SHARE, Plan, hold_out_plan, make_plan
 from sapwood.analysis.trials import Entry
 from sapwood.errors import InputError
+from sapwood.estimators.forest import Forest
 
 _BASELINES = ("linear", "logistic", "constant")
 _FAMILIES = {"tree": "Tree", "bagging": "Forest", "forest": "Forest", "boosting": "Boost", "boost": "Boost"}
@@ -23,6 +25,7 @@ _FAMILIES = {"tree": "Tree", "bagging": "Forest", "forest": "Forest", "boosting"
 _FIVE_FOLD_ROWS, _THREE_FOLD_ROWS = 1_000, 5_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 600_000
 _MOST_FINAL_ROWS = 100_000
+_FULL_FOREST_CELLS, _TRIAL_TREES = 30_000, 100
 
 
 def named_model(name: str, task: str, random_state: Any = 0) -> Any:
@@ -76,6 +79,8 @@ class Comparison(Choice):
             notes.append(
                 f"Compared on a sample of {self.sample_rows:,} of the {self._contest.judge.problem.n_rows:,} rows."
             )
+        if any(entry.stand_in is not None for entry in self._contest.entries):
+            notes.append(f"Forests were compared at {_TRIAL_TREES} trees; a winner is refitted with all of its own.")
         notes.append(f"{'Chosen' if self._contest.has_choice else 'Model'}: {name}. {self._quote()}")
         if loss.min() < loss[name]:
             notes.append(f"The {loss.idxmin()} baseline scored better than {name}.")
@@ -161,6 +166,8 @@ def compare(
     judge = make_judge(problem, metric, [entry.model for entry in entries], n_jobs)
     if cv is None and repeats is None and test_size is None:
         plan = _plan_by_size(problem, test, seed)
+        if eligible.sum() > 1 and problem.n_rows * problem.frame.n_columns > _FULL_FOREST_CELLS:
+            entries = [_with_fewer_trees(name, entry) for name, entry in zip(given, entries, strict=True)]
     else:
         plan = make_plan(problem, test, seed, cv, repeats, test_size)
     contest = Contest(
@@ -183,6 +190,13 @@ def _by_name(models: Any) -> dict[str, Any]:
     for place, (name, model) in enumerate(pairs, 1):
         named[f"{name} {place}" if name in named else name] = model
     return named
+
+
+def _with_fewer_trees(name: str, entry: Entry) -> Entry:
+    """Full forests would take nine tenths of the time, for a mean squared error about 1% lower."""
+    if _FAMILIES.get(name) == "Forest" and isinstance(entry.model, Forest) and entry.model.n_estimators > _TRIAL_TREES:
+        return entry._replace(stand_in=clone(entry.model).set_params(n_estimators=_TRIAL_TREES))
+    return entry
 
 
 def _plan_by_size(problem: Problem, test: Problem | None, seed: int) -> Plan:

@@ -167,6 +167,6 @@ class Choice(Result):
         if not self._contest.final.splits:
             return "There are too few rows, groups or times to hold any out, so the error is unknown."
         return (
-            f"By {self._measured_on}, its {self.metric.words} on rows that neither trained nor chose it is "
+            f"On rows that neither trained nor chose it ({self._measured_on}), its {self.metric.words} is "
             f"{self.loss_:.4g} ± {self.se_:.2g}. A constant's is {self.constant_loss_:.4g}."
         )

@@ -29,10 +29,15 @@ class Entry(NamedTuple):
 
     model: Any
     counts: np.ndarray | None = None
+    stand_in: Any = None  # a quicker model that takes its place in the trials
 
     @property
     def size(self) -> int:
         return 1 if self.counts is None else self.counts.size
+
+    @property
+    def tried(self) -> Any:
+        return self.model if self.stand_in is None else self.stand_in
 
     def candidate(self, stage: int) -> Any:
         return self.model if self.counts is None else clone(self.model).set_params(n_estimators=int(self.counts[stage]))
@@ -115,7 +120,7 @@ class Judge:
             report_progress(what, len(done), len(jobs))
             began, candidates = time.perf_counter(), slice(starts[e], starts[e + 1])
             with watching(lambda *_: None) if len(jobs) > 1 else nullcontext():
-                model = trainer(sharing[0]).fit(entries[e].model, threads)
+                model = trainer(sharing[0]).fit(entries[e].tried, threads)
             seconds[candidates, sharing] = time.perf_counter() - began
             for index in sharing:
                 rows, out_of_bag = held_rows(index), splits[index].held is None

@@ -55,7 +55,7 @@ class Tuning(Choice):
         settings = ", ".join(f"{name}={value!r}" for name, value in self.best_params_.items())
         notes = [f"These are the best 10 of {len(self.table):,} cells."] if len(self.table) > 30 else []
         reason = "The simplest cell within one standard error of the best" if self.rule == "1se" else "Chosen"
-        if "final" in vars(contest) or np.nansum(self.table["seconds"]) * len(contest.plan.selection) < _CHEAP_SECONDS:
+        if "final" in vars(contest) or contest.selection.seconds.sum() / contest.entries[0].size < _CHEAP_SECONDS:
             return [*notes, f"{reason}: {settings}. {self._quote()}"]
         return [*notes, f"{reason}: {settings}. Its score flatters it; `.loss_` measures it by {self._measured_on}."]
 
