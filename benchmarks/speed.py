@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from contestants import FAMILIES
+from scoring import mean_loss
 from threadpoolctl import threadpool_limits
 from workloads import WORKLOADS, Workload
 
@@ -22,16 +23,6 @@ def timed(function, *args, repeats=1):
         result = function(*args)
         best = min(best, time.perf_counter() - start)
     return best, result
-
-
-def test_loss(w, predicted, family):
-    """RMSE; for classes the log loss of boosting, and the Brier score of the others."""
-    if not w.classes:
-        return np.sqrt(np.mean((w.y_test - predicted) ** 2))
-    shares = np.c_[1 - predicted, predicted] if predicted.ndim == 1 else predicted
-    if family == "boost":
-        return -np.log(np.maximum(shares[np.arange(len(shares)), w.y_test], 1e-15)).mean()
-    return ((shares - np.eye(w.classes)[w.y_test]) ** 2).sum(axis=1).mean()
 
 
 def race(w, family, contestants, threads, repeats):
@@ -49,7 +40,7 @@ def race(w, family, contestants, threads, repeats):
             result.update(
                 {key: min(result[key], value) for key, value in (("fit", fit), ("batch", batch), ("row", row))}
             )
-            result["loss"] = test_loss(w, predicted, family)
+            result["loss"] = mean_loss(w.y_test, predicted, w.classes, family)
     return results
 
 

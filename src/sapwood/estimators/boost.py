@@ -9,17 +9,20 @@ import numpy as np
 from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import Training
 from sapwood.engine.boost.inputs import MAX_BINS
+from sapwood.engine.boost.losses import SquaredError
 from sapwood.engine.boost.problem import Problem
 from sapwood.engine.boost.recipe import fit_default
 from sapwood.engine.boost.state import Settings
-from sapwood.engine.boost.stopping import Run, run_plain
+from sapwood.engine.boost.stopping import Fitted, Run, fit_plain
 from sapwood.errors import InputError
 from sapwood.estimators import boost_options as options
 from sapwood.estimators import parameters as allow
 from sapwood.estimators.base import Classifier, Estimator, Regressor
+from sapwood.estimators.intervals import Calibration, calibrate
 from sapwood.estimators.parameters import NONE, Allowed
 from sapwood.kernels.random import stream_keys
 from sapwood.model.checks import require, require_vector
+from sapwood.model.ensemble import Ensemble
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,7 +91,10 @@ class Boost(Estimator):
         "callback": allow.FUNCTION | NONE,
         "warm_start": allow.FLAG,
     }
-    _saved = (*Estimator._saved, "learning_rate_", "held_out_prediction_", "_history")
+    _saved = (*Estimator._saved, "learning_rate_", "round_ends_", "held_out_prediction_", "_history", "_calibration")
+
+    round_ends_: np.ndarray
+    _history: np.ndarray
 
     def __init__(
         self,
@@ -141,30 +147,30 @@ class Boost(Estimator):
         problem = self._pose(training, eval_set, offset)
         given = options.given_settings(self, training.table.n_columns)
         metric = options.stopping_metric(self.metric, problem.loss.link, problem.y, problem.weight, training.n_classes)
-        rate, held_out = self.learning_rate and float(self.learning_rate), None
+        rate, threads, held_out = self.learning_rate and float(self.learning_rate), self._threads, None
         if self.n_estimators == "auto":
-            tuned = fit_default(
-                problem, self.cv, given, rate, self.max_bins, metric, self.callback, seed, self._threads
-            )
-            model, rate, history = tuned.model, tuned.rate, tuned.history
+            result = fit_default(problem, self.cv, given, rate, self.max_bins, metric, self.callback, seed, threads)
             if eval_set is None:
-                held_out = training.spread(model.respond(tuned.held_out), np.nan)
+                held_out = training.spread(result.model.respond(result.held_out), np.nan)
         else:
-            rate, key, bins = rate or 0.1, int(stream_keys(seed, 1)[0]), int(self.max_bins or MAX_BINS)
-            booster = problem.booster(problem.roles(), Settings(**given), bins, MAX_BINS, False, key, self._threads)
-            run = Run(problem, [booster], 1, metric, self.callback)
-            n_rounds = run_plain(run, rate, int(self.n_estimators) - problem.earlier_rounds, self.early_stopping_rounds)
-            model = problem.model([booster], n_rounds) if n_rounds else self.ensemble_
-            history = (
-                np.vstack([self._history[: problem.earlier_rounds], run.history(n_rounds)])
-                if problem.earlier
-                else run.history(n_rounds)
-            )
+            key, bins = int(stream_keys(seed, 1)[0]), int(self.max_bins or MAX_BINS)
+            n_rounds = int(self.n_estimators) - problem.earlier_rounds
+            if n_rounds == 0:
+                return {}
+            booster = problem.booster(problem.roles(), Settings(**given), bins, MAX_BINS, False, key, threads)
+            run = Run(problem, [booster], 1, metric, self.callback, rounds_before=problem.earlier_rounds)
+            result = fit_plain(run, rate or 0.1, n_rounds, self.early_stopping_rounds)
+        history, round_ends = result.history, result.round_ends
+        if problem.earlier:
+            history = np.vstack([self._history, history])
+            round_ends = np.concatenate([self.round_ends_, self.round_ends_[-1] + round_ends])
         return {
-            "ensemble_": model,
-            "learning_rate_": rate,
+            "ensemble_": result.model,
+            "learning_rate_": result.rate,
+            "round_ends_": round_ends,
             "held_out_prediction_": held_out,
             "_history": history,
+            "_calibration": None if training.n_classes else _calibrate(problem, result, seed),
         }
 
     def _refuse_idle_parameters(self, has_eval_set: bool) -> None:
@@ -222,16 +228,15 @@ class Boost(Estimator):
 
     def _check_loaded(self) -> None:
         require_vector(self._history.ravel(), np.float64, 3 * len(self._history), "the history")
-        require(len(self._history) and self.ensemble_.trees.n_trees % len(self._history) == 0, "rounds lack trees")
+        require_vector(self.round_ends_, np.int64, len(self._history), "the list of rounds")
+        is_rising = (np.diff(self.round_ends_, prepend=0) > 0).all()
+        require(is_rising and self.round_ends_[-1] == self.ensemble_.trees.n_trees, "the rounds do not match the trees")
+        self._calibration: Any = self._calibration and Calibration(*self._calibration).checked(self.schema_)
 
     @property
     def n_estimators_(self) -> int:
         self._require_fitted()
         return len(self._history)
-
-    @property
-    def round_ends_(self) -> np.ndarray:
-        return np.arange(1, self.n_estimators_ + 1) * (self.ensemble_.trees.n_trees // self.n_estimators_)
 
     @property
     def history_(self) -> "pd.DataFrame":
@@ -247,6 +252,7 @@ class Boost(Estimator):
         shorter = copy.copy(self)
         shorter.ensemble_ = self.ensemble_.part(0, int(self.round_ends_[n_estimators - 1]))
         shorter._history, shorter.notes_, shorter.held_out_prediction_ = self._history[:n_estimators], {}, None
+        shorter.round_ends_, shorter._calibration = self.round_ends_[:n_estimators], None
         shorter.n_estimators = "auto" if self.n_estimators == "auto" else n_estimators
         return shorter
 
@@ -266,6 +272,19 @@ class Boost(Estimator):
             yield model.respond(raw)
 
 
+def _calibrate(problem: Problem, result: Fitted, seed: int) -> Calibration | None:
+    def fit_sizes(half: Training) -> Ensemble:
+        p = half.table.n_columns
+        free = np.zeros(p, np.int64), np.zeros((0, p), np.uint8)
+        sizes = Problem(half, SquaredError(), half.table, half.y, half.weight, np.zeros(1), *free)
+        settings = Settings(max_leaves=4, min_rows=max(15, half.y.size // 60), subsample=0.7, node_share=0.5)
+        booster = sizes.booster(sizes.roles(), settings, 32, MAX_BINS, False, seed, 1)
+        return fit_plain(Run(sizes, [booster], 1), 0.15, min(8 + half.y.size // 100, 60), None).model
+
+    prediction = result.model.respond(result.held_out)
+    return calibrate(result.model, problem.table, problem.y, problem.weight, prediction, fit_sizes, seed)
+
+
 def _as_offset(offset: Any, n_rows: int) -> np.ndarray:
     return as_numbers(as_vector(np.full(n_rows, offset) if np.isscalar(offset) else offset, n_rows, "offset"), "offset")
 
@@ -283,6 +302,14 @@ class BoostRegressor(Regressor, Boost):
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the predictions after each round."""
         return self._stages(X, offset)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> np.ndarray:
+        """Return bounds that hold about ``coverage`` of new targets, on average over rows like the held-out ones."""
+        table = self.encode(X)
+        if self._calibration is None:
+            raise InputError('An interval needs held-out rows: fit with an eval_set, or with n_estimators="auto".')
+        prediction = self._model.respond(self._add_offset(self._model.raw(table, self._threads), offset))
+        return self._calibration.interval(self.schema_, table, prediction, coverage, self._threads)
 
 
 class BoostClassifier(Classifier, Boost):

@@ -5,14 +5,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sapwood.data.target import as_numbers
 from sapwood.data.training import Training
 from sapwood.engine.cart.bagging import Bags, Batch, Planter, out_of_bag
 from sapwood.engine.cart.grower import make_sample
 from sapwood.engine.cart.pilots import choose_rules, gather
-from sapwood.engine.cart.state import CRITERIA, Rules
+from sapwood.engine.cart.state import CRITERIA, SQUARED_ERROR, Rules
+from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier, Estimator, Regressor
+from sapwood.estimators.intervals import Calibration, calibrate
 from sapwood.estimators.parameters import AUTO, COLUMNS, NONE, SHARE, Allowed, count, count_columns, one_of
 from sapwood.model.checks import require
+from sapwood.model.ensemble import Ensemble
+from sapwood.model.quantiles import LeafTargets, leaf_targets, predict_quantiles
 
 MAX_TREES = 1_000_000
 _AUTO_BINS = 255
@@ -100,10 +105,12 @@ class Forest(Estimator):
             "_kept": training.kept,
             "_groups": training.groups,
             "_n_draws": bags.n_draws,
-            **self._fit_further(training, members),
+            **self._fit_further(training, seed, model, prediction, members),
         }
 
-    def _fit_further(self, training: Training, members: np.ndarray) -> dict[str, Any]:
+    def _fit_further(
+        self, training: Training, seed: int, model: Ensemble, oob: np.ndarray, members: np.ndarray
+    ) -> dict[str, Any]:
         return {}
 
     def _plan_bags(self, training: Training, seed: int) -> Bags:
@@ -145,6 +152,42 @@ class Forest(Estimator):
 class ForestRegressor(Regressor, Forest):
     __doc__ = Forest.__doc__
     _allowed: ClassVar[dict[str, Allowed]] = Forest._allowed | {"criterion": one_of("squared_error")}
+    _saved = (*Forest._saved, "_leaf_targets", "_calibration")
+
+    def _fit_further(
+        self, training: Training, seed: int, model: Ensemble, oob: np.ndarray, members: np.ndarray
+    ) -> dict[str, Any]:
+        def fit_sizes(half: Training) -> Ensemble:
+            n, p = half.y.size, half.table.n_columns
+            rules = Rules(SQUARED_ERROR, 0, -(-p // 3), 8, 2, max(15, n // 60))
+            planter = Planter(
+                make_sample(half.codes(32, 1), half.weight, n * half.weight.max()), half.y, Bags(seed, n, n), 1
+            )
+            return gather(half, planter.grow(rules, 0, min(16, 1 + model.trees.n_trees // 16)))[0]
+
+        calibration = calibrate(model, training.table, training.y, training.weight, oob, fit_sizes, seed)
+        return {"_leaf_targets": leaf_targets(training.y, training.weight, members), "_calibration": calibration}
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self._leaf_targets: LeafTargets = LeafTargets(*self._leaf_targets)
+        self._leaf_targets.check(self.ensemble_.trees)
+        self._calibration: Any = self._calibration and Calibration(*self._calibration).checked(self.schema_)
+
+    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        """Return quantiles of the target, by row and level ``q``, from the training targets in the row's leaves."""
+        levels = as_numbers(np.ravel(q), "q")
+        if ((levels < 0) | (levels > 1)).any():
+            raise InputError("q must lie between 0 and 1.")
+        return predict_quantiles(self._model, self._leaf_targets, self.encode(X), levels, self._threads)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return bounds that hold about ``coverage`` of new targets, on average over rows like the training ones."""
+        table = self.encode(X)
+        if self._calibration is None:
+            raise InputError("No row was out of bag, so nothing can calibrate an interval.")
+        prediction = self._model.raw(table, self._threads)[:, 0]
+        return self._calibration.interval(self.schema_, table, prediction, coverage, self._threads)
 
 
 class ForestClassifier(Classifier, Forest):

@@ -47,7 +47,8 @@ def write_model(path: str | os.PathLike[str], model: Ensemble, content: dict[str
                 "pairs": [[plain(key, name), plain(value[key], f"{name}.{tail}".strip("._"))] for key, tail in named]
             }
         if isinstance(value, list | tuple):
-            return [plain(item, name) for item in value]
+            fields = getattr(value, "_fields", None)
+            return [plain(item, f"{name}.{fields[i]}" if fields else name) for i, item in enumerate(value)]
         value = value.item() if isinstance(value, np.generic) else value
         if not isinstance(value, str | int | float | None):
             raise InputError(f"A model file cannot hold {value!r}.")

@@ -87,6 +87,10 @@ class Booster:
         self._parts = [join_trees(self._parts)] if len(self._parts) > 1 else self._parts
         return self._parts[0].part(0, n_rounds * self.trees_per_round)
 
+    def release(self) -> None:
+        """Free all but the trees and the losses."""
+        del self._data, self._team, self._desks, self._residuals
+
     def advance(self, rates: np.ndarray) -> None:
         """Run a round at each of these learning rates."""
         for first in range(0, rates.size, self.rounds_per_call):
@@ -168,7 +172,8 @@ class Booster:
             aligned(2 * leaves, NODE),
             aligned(2 * leaves, SPLIT),
             np.ones((2 * leaves, len(data.groups)), np.uint8),
-            *np.empty((2, data.columns.size), np.uint32),
+            np.empty(data.columns.size, np.uint32),
+            np.empty(data.columns.size, np.uint32),
             np.ones((self.trees_per_round, 2)),
             aligned((8, BLOCK), np.float64),
             np.empty((2, self._width)),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from sapwood.engine.boost.state import HELD_OUT, TRAINS, Settings
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import make_features
 from sapwood.model.nodes import FLAG_BITS, LEAF, POOLED, Trees, join_trees
+
+
+class Share(NamedTuple):
+    """A booster's part in a model."""
+
+    booster: Booster
+    n_rounds: int
+    factor: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +68,7 @@ class Problem:
     def mean_losses(self, boosters: list[Booster]) -> np.ndarray:
         """Return the training and the held-out loss per row, at the start and after each round."""
         with np.errstate(invalid="ignore"):
-            return sum(booster.losses for booster in boosters) / sum(b.weights for b in boosters) * self._standard[2]
+            return np.sum([b.losses for b in boosters], 0) / sum(b.weights for b in boosters) * self._standard[2]
 
     def roles(self) -> np.ndarray:
         """Return the roles by which all the training rows train and an ``eval_set`` is held out."""
@@ -101,25 +110,27 @@ class Problem:
             inputs = self._shared_inputs[max_bins]
         return Booster(self.task, inputs, role, settings, key, threads)
 
-    def model(self, boosters: list[Booster], n_rounds: int, factor: float = 1.0) -> Ensemble:
-        """Return ``factor`` times the mean of the boosters, with their trees in the order of their rounds."""
+    def model(self, shares: list[Share]) -> tuple[Ensemble, np.ndarray]:
+        """Return the boosters' trees as one model, round by round, and the new trees up to the end of each round."""
         schema, earlier = self.training.schema, self.earlier
         p, parts = len(schema.columns), []
         known = range(p, earlier.features.source.size) if earlier else ()
         lookups = [(int(earlier.features.source[f]), earlier.features.lookup(f)) for f in known if earlier]
-        for booster in boosters:
+        for booster, n_rounds, factor in shares:
             trees = booster.trees(n_rounds)
             if lookups:
                 trees.nodes["test"][trees.feature >= p] += len(lookups) << FLAG_BITS
+            if factor != 1:
+                _scale_leaves(trees, factor, self.intercept.size)
+                trees.gain[:] *= factor
             lookups += booster.lookups
             parts.append(trees)
         trees = join_trees([earlier.trees, *parts] if earlier else parts)
-        if len(boosters) > 1:
-            trees = trees.take(np.arange(trees.n_trees).reshape(len(boosters), n_rounds, -1).transpose(1, 0, 2).ravel())
-            trees.gain[:] /= len(boosters)
-        if factor != len(boosters):
-            _scale_leaves(trees, factor / len(boosters), self.intercept.size)
-        return Ensemble(schema, make_features(p, lookups), trees, self.intercept, self.loss.link)
+        rounds = np.concatenate([np.arange(share.n_rounds).repeat(share.booster.trees_per_round) for share in shares])
+        if len(shares) > 1:
+            trees = trees.take(np.argsort(rounds, kind="stable"))
+        model = Ensemble(schema, make_features(p, lookups), trees, self.intercept, self.loss.link)
+        return model, np.cumsum(np.bincount(rounds))
 
 
 def _scale_leaves(trees: Trees, factor: float, n_outputs: int) -> None:

@@ -2,16 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from sapwood.engine.boost.booster import Booster
-from sapwood.engine.boost.problem import Problem
+from sapwood.engine.boost.problem import Problem, Share
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.threads import thread_map
+from sapwood.model.ensemble import Ensemble
 
 Metric = Callable[[np.ndarray, np.ndarray], float]  # of the held-out rows' positions and raw predictions; lower wins
 Callback = Callable[[int, float, float], object]  # of the round and its two losses; true stops the fit
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Ensemble
+    round_ends: np.ndarray
+    rate: float
+    history: np.ndarray
+    held_out: np.ndarray  # raw predictions of the problem's rows by models that held them out; NaN for the others
 
 
 @dataclass(eq=False)
@@ -24,6 +35,7 @@ class Run:
     metric: Metric | None = None
     callback: Callback | None = None
     least_gain: float = 0.0  # as a share of the loss, that a new best must bring
+    rounds_before: int = 0  # that the callback has heard of
 
     stopped: bool = False
     best_round: int = 0
@@ -42,26 +54,29 @@ class Run:
         """Run a round at each rate, unless the callback stops the fit first."""
         size = 1 if self.callback else self.boosters[0].rounds_per_call * 4
         for first in range(0, rates.size, size):
-            some = rates[first : first + size]
-            thread_map(lambda booster, some=some: booster.advance(some), self.boosters, self.threads)
+            thread_map(partial(Booster.advance, rates=rates[first : first + size]), self.boosters, self.threads)
             report_progress("Boosting", self.n_rounds, total)
             if self.callback:
                 train_loss, held_loss = self.problem.mean_losses(self.boosters)[-1].tolist()
-                self.stopped = bool(self.callback(self.problem.earlier_rounds + self.n_rounds, train_loss, held_loss))
+                self.stopped = bool(self.callback(self.rounds_before + self.n_rounds, train_loss, held_loss))
                 if self.stopped:
                     return
 
     def check(self) -> None:
         """Score the held-out rows as they stand."""
         if self.metric:
-            raw = self.problem.raw(np.hstack(self._held_scores()))
+            raw = self.problem.raw(np.hstack(self.held_scores()))
             value = self.metric_by_round[self.n_rounds] = self.metric(np.concatenate(self.held_rows), raw)
         else:
             value = sum(booster.losses[-1, 1] for booster in self.boosters)
         if not self.best_scores or value < self.best - self.least_gain * abs(value):
-            self.best, self.best_round, self.best_scores = value, self.n_rounds, self._held_scores()
+            self.best, self.best_round, self.best_scores = value, self.n_rounds, self.held_scores()
 
-    def _held_scores(self) -> list[np.ndarray]:
+    def finish(self) -> None:
+        for booster in self.boosters:
+            booster.release()
+
+    def held_scores(self) -> list[np.ndarray]:
         return [booster.scores.take(rows, axis=1) for booster, rows in zip(self.boosters, self.held_rows, strict=True)]
 
     def history(self, n_rounds: int) -> np.ndarray:
@@ -70,12 +85,24 @@ class Run:
         return np.column_stack([self.problem.mean_losses(self.boosters)[1 : n_rounds + 1], metric])
 
 
-def run_plain(run: Run, rate: float, n_rounds: int, patience: int | None) -> int:
-    """Boost for a number of rounds or until ``patience`` of them bring no new best. Return the rounds to keep."""
-    if not patience and not run.metric:
+def mean_history(histories: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Average several runs' histories. One that has ended stays at its last figures."""
+    rounds = np.arange(max(map(len, histories)))
+    return np.average([history[np.minimum(rounds, len(history) - 1)] for history in histories], 0, weights + 1e-12)
+
+
+def fit_plain(run: Run, rate: float, n_rounds: int, patience: int | None) -> Fitted:
+    """Boost one model for a number of rounds, or until ``patience`` of them bring no new best."""
+    if patience or run.metric:
+        while run.n_rounds < min(n_rounds, run.best_round + (patience or n_rounds)) and not run.stopped:
+            run.advance(np.array([rate]), n_rounds)
+            run.check()
+    else:
         run.advance(np.full(n_rounds, rate), n_rounds)
-        return run.n_rounds
-    while run.n_rounds < min(n_rounds, run.best_round + (patience or n_rounds)) and not run.stopped:
-        run.advance(np.array([rate]), n_rounds)
-        run.check()
-    return run.best_round if patience else run.n_rounds
+    if not patience:
+        run.best_scores = run.held_scores()
+    run.finish()
+    kept, (rows,), problem = run.best_round if patience else run.n_rounds, run.held_rows, run.problem
+    held_out = np.full((problem.y.size, problem.intercept.size), np.nan)
+    held_out[rows] = problem.raw(run.best_scores[0])
+    return Fitted(*problem.model([Share(run.boosters[0], kept)]), rate, run.history(kept), held_out)
