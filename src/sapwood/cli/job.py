@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sapwood.analysis.problem import infer_task
 from sapwood.cli import screen
 from sapwood.cli.options import Learning, Reading
+from sapwood.cli.progress import working
 from sapwood.cli.settings import match_columns, parse_settings
 from sapwood.cli.tables import Rows, read_options, read_rows, refuse_rows, with_target
 from sapwood.data.files import match_name, read_with_notes
@@ -17,7 +19,10 @@ from sapwood.data.files.source import counted
 from sapwood.data.frames import Frame
 from sapwood.data.schema import Schema
 from sapwood.errors import InputError
+from sapwood.kernels.threads import spans
+from sapwood.views.results import figure
 
+_MASK_CELLS = 1 << 25
 _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date", "duration": "duration"}
 
 
@@ -65,7 +70,8 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     y = table[roles["--target"]]
     weight, groups, time = (_helper(table, roles.get(option), option) for option in ("--weight", "--group", "--time"))
     X = table.drop(columns=[name for option, name in roles.items() if option != "--time"])
-    if empty := X.columns[X.isna().all()].tolist():  # nothing tells their kind, so later values could not be read
+    gaps = _count_gaps(X)
+    if empty := X.columns[gaps == len(X)].tolist():  # nothing tells their kind, so later values could not be read
         screen.note(f"Left out {listed(empty)}: empty in every row.")
         X = X.drop(columns=empty)
     if X.columns.empty:
@@ -74,7 +80,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     y = _as_classes(y) if classify else y
     settings = match_columns(settings, list(X.columns))
     schema = Schema.infer(Frame(X), settings.get("categorical_features"))
-    _describe(X, y, classify, schema)
+    _describe(X, y, classify, schema, int(gaps[gaps < len(X)].sum()))
     classes = y.unique().tolist() if classify else None
     test = None if learning.test is None else read_rows(learning.test, reading, schema, str(y.name), classes)
     return Job(X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
@@ -90,7 +96,8 @@ def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[pd.D
         if name in drop and option != "--time":
             raise InputError(f"Column {name!r} is given to both --drop and {option}.")
     read_drop = [name for name in drop if name != learning.time]
-    table, notes = read_with_notes(learning.table, read_options(reading), text=labels, drop=read_drop)
+    with working("Reading"):
+        table, notes = read_with_notes(learning.table, read_options(reading), text=labels, drop=read_drop)
     roles = {option: match_name(str(name), list(table.columns)) for option, name in given.items()}
     for name, count in Counter(roles.values()).items():
         if count > 1:
@@ -112,6 +119,12 @@ def _helper(table: pd.DataFrame, name: str | None, option: str) -> pd.Series | N
     if option == "--weight":
         refuse_rows(column, ~column.astype(float).between(0, 1e100), "(--weight) is negative or infinite")
     return column
+
+
+def _count_gaps(X: pd.DataFrame) -> np.ndarray:
+    """Return each column's missing values, without a mask as large as the table."""
+    runs = spans(len(X), _MASK_CELLS // max(X.shape[1], 1) + 1)
+    return np.sum([X.iloc[start:stop].isna().to_numpy(bool).sum(axis=0) for start, stop in runs], axis=0)
 
 
 def _example(column: pd.Series) -> str:
@@ -147,18 +160,20 @@ def _as_classes(y: pd.Series) -> pd.Series:
     return y.astype(str) if y.dtype.kind in "fmM" else y.astype(object).infer_objects()
 
 
-def _describe(X: pd.DataFrame, y: pd.Series, classify: bool, schema: Schema) -> None:
+def _describe(X: pd.DataFrame, y: pd.Series, classify: bool, schema: Schema, gaps: int) -> None:
     if ignored := [column.name for column in schema.columns if column.kind == "ignored"]:
         screen.note(f"Left out {listed(ignored)}: text that differs on nearly every row, as a name or an id does.")
     if numbered := [name for name in X.columns[:1000] if _numbers_rows(X[name])]:
         screen.note(f"{listed(numbered)} seems to number the rows. If so, leave it out with --drop.")
     kinds = Counter(_KIND_WORDS.get(c.kind, "categorical") for c in schema.columns if c.kind != "ignored")
     parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()) or "none"
-    gaps = int(X.isna().to_numpy().sum())
     missing = f", with {counted(gaps, 'missing value')}" if gaps else ""
-    goal = f"{y.nunique():,} class{'es' * (y.nunique() > 1)}" if classify else "a number"
     screen.note(f"Read {counted(len(X), 'row')} and {counted(kinds.total(), 'column')} ({parts}){missing}.")
-    screen.note(f"The target {y.name!r} is {goal}." if not classify else f"The target {y.name!r} has {goal}.")
+    if classify:
+        classes = sorted(y.unique().tolist())
+        screen.note(f"Classification: {y.name!r} is one of {listed(classes, 6)}.")
+    else:
+        screen.note(f"Regression: {y.name!r} runs from {figure(y.min())} to {figure(y.max())}.")
 
 
 def _numbers_rows(column: pd.Series) -> bool:

@@ -42,7 +42,7 @@ def say_error(comparison: dict[str, Any]) -> None:
         rows.insert(1, (name, write(winner[value]), write(winner[se]), write(constant[value])))
     screen.say("\n".join(screen.columns(rows, "<>>>")))
     way = "by" if comparison["measured_on"].endswith("cross-validation") else "on"
-    screen.say(f"  Measured {way} {comparison['measured_on']}: no row that scored the model trained or chose it.")
+    screen.say(f"  Measured {way} {comparison['measured_on']}. No scored row trained or chose it.")
     if caution := _caution(comparison):
         screen.say(f"  {caution}", "yellow")
 
