@@ -149,3 +149,10 @@ def test_a_column_that_was_empty_may_hold_anything_later(run, seats):
     seats.assign(Remark="closed").to_csv("new.csv", index=False)
     assert "Left out 'Remark'" in run("fit t.csv -t Sales -m tree -o m").err
     assert run("predict m new.csv").out == run("predict m t.csv").out
+
+
+def test_the_demo_ends_with_a_report(run):
+    outcome = run("demo --folder out")
+    assert outcome.out.endswith("/out/demo-report.html\n")
+    assert "lstat" in Path("out/demo-report.html").read_text(encoding="utf-8")
+    assert len(pd.read_csv("out/demo-predictions.csv")) == 506

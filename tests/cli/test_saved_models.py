@@ -106,4 +106,5 @@ def test_evaluate_knows_training_rows_from_new_ones(run, seats):
 
 
 def test_explain_ranks_the_columns(run, forest):
-    assert run("explain forest seats.csv --json").json()["importance"][0]["column"] == "Advertising"
+    assert run("explain forest seats.csv -o page.html --json").json()["importance"][0]["column"] == "Advertising"
+    assert "Advertising" in Path("page.html").read_text(encoding="utf-8")

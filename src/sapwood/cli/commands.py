@@ -58,6 +58,7 @@ def fit(
         Literal["auto", Family], Option("--model", "-m", help="auto compares the four and keeps the best.")
     ] = "auto",
     out: Out = None,
+    report: Annotated[str | None, Option(metavar="PAGE", help="Write an HTML report here.")] = None,
     no_holdout: Annotated[bool, Option("--no-holdout", help="Fit a --model once, and measure no error.")] = False,
     json: Json = False,
     *,
@@ -66,7 +67,7 @@ def fit(
     """Find the best model for a table, and its error on new rows."""
     from sapwood.cli import fitting
 
-    fitting.fit(learning, reading, model, out, None, not no_holdout, json)
+    fitting.fit(learning, reading, model, out, report, not no_holdout, json)
 
 
 @app.command()
@@ -113,6 +114,9 @@ def evaluate(
 @spread
 def explain(
     given: Examining,
+    page: Annotated[
+        str | None, Option("--out", "--report", "-o", metavar="PAGE", help="Write the full HTML report here.")
+    ] = None,
     method: Annotated[
         Literal["permutation", "conditional", "oob", "shap", "impurity"], Option(help="How columns are ranked.")
     ] = "permutation",
@@ -121,10 +125,10 @@ def explain(
     *,
     reading: Reading,
 ) -> None:
-    """Say what drives a saved model."""
+    """Rank a saved model's columns, and write its report."""
     from sapwood.cli import examining
 
-    examining.explain(given, reading, None, method, plot, json)
+    examining.explain(given, reading, page, method, plot, json)
 
 
 @app.command()
@@ -175,7 +179,7 @@ def tune(
 
 @app.command()
 def demo(folder: Annotated[str, Option(metavar="DIR", help="Where its files go.")] = "sapwood-demo") -> None:
-    """Run fit and predict on a bundled table."""
+    """Fit, predict and write a report, on a bundled table."""
     from sapwood.cli import demonstration
 
     demonstration.demo(folder, lambda arguments: app(arguments, standalone_mode=False))

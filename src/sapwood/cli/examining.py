@@ -6,6 +6,7 @@ from sapwood.cli.options import Examining, Reading
 from sapwood.cli.outputs import check_outputs, save_plot
 from sapwood.cli.progress import working
 from sapwood.cli.tables import read_rows_for
+from sapwood.kernels.progress import report_progress
 
 _MOST_SHUFFLED_ROWS = 10_000
 
@@ -34,8 +35,12 @@ def explain(given: Examining, reading: Reading, page: str | None, method: str, p
     X, y, _ = read_rows_for(model, given.table, reading, given.target)
     with working("Ranking the columns"):
         result = sapwood.importance(model, X, y, method, metric=given.metric, max_rows=_MOST_SHUFFLED_ROWS)
+        if page:
+            report_progress("Writing the report", 0, None)
+            sapwood.report(model, X, y, page)
     save_plot(result.plot, plot)
     if as_json:
         screen.say_json({"method": method, "importance": result.table, "notes": result.notes})
     else:
         screen.say(result)
+    screen.note(f"Saved the report as {page}." if page else "For the full report, add --out PAGE.html.")

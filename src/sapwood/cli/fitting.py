@@ -35,6 +35,9 @@ def fit(
             model = models[family].fit(job.X, job.y, job.weight, job.groups)
     if out:  # before anything is printed: a closed pipe must not cost the model
         model.save(out)
+    if page:
+        with working("Writing the report"):
+            _write_report(model, job, page)
     if as_json:
         screen.say_json(model_facts(model) | {"rows": len(job.X), "out": out, "report": page})
     else:
@@ -46,6 +49,13 @@ def run_comparison(job: Job, models: dict[str, Estimator], with_baseline: bool =
     baseline = "logistic" if job.classify else "linear"
     entrants = {baseline: baseline} if with_baseline else {}
     return sapwood.compare(job.X, job.y, entrants | models, task=job.task, **job.holding_out, **splits)
+
+
+def _write_report(model: Estimator, job: Job, page: str) -> None:
+    if job.test:
+        sapwood.report(model, job.test.X, job.test.y, page)
+    else:
+        sapwood.report(model, job.X, job.y, page, sample_weight=job.weight, groups=job.groups, time=job.time)
 
 
 def _say_result(model: Estimator, comparison: dict[str, Any] | None) -> None:

@@ -53,7 +53,7 @@ def draw_tree(tree: Tree, ax: Axes | None = None) -> Axes:
         end = x[node] if node in opened else box_x
         ax.plot([x[parent], x[parent], end], [y[parent], y[node], y[node]], color="#B0B0B0", linewidth=thickness)
         ax.text(x[parent] + _GAP, y[node] - 2.5, words[node], va="bottom", **text)
-    colour = node_colours(outline)
+    colour = node_colours(outline, ends)
     for end, box, remark in zip(ends, boxes, remarks, strict=True):
         fill = colour(end)
         ink = INK if np.dot(fill, (0.3, 0.6, 0.1)) > 0.5 else "white"
@@ -80,10 +80,10 @@ def class_colour(position: int, n_classes: int) -> tuple[float, ...]:
     return to_rgb(mpl.colormaps["turbo"](0.05 + 0.9 * position / (n_classes - 1)))
 
 
-def node_colours(outline: Outline) -> Callable[[int], tuple[float, ...]]:
-    """Return a function that colours a node: darker for a higher mean, or for a surer class."""
+def node_colours(outline: Outline, shown: Any) -> Callable[[int], tuple[float, ...]]:
+    """Return a function that colours one of the nodes shown: darker for a higher mean, or for a surer class."""
     if outline.classes is None:
-        low, span = outline.values.min(), np.ptp(outline.values) or 1.0
+        low, span = outline.values[shown].min(), np.ptp(outline.values[shown]) or 1.0
         return lambda node: to_rgb(mpl.colormaps[SEQUENTIAL](0.05 + 0.75 * (outline.values[node] - low) / span))
     n_classes = outline.classes.size
 
