@@ -91,7 +91,7 @@ def _two_columns(tree: Tree) -> list[int]:
 
 
 def _draw_regions(ax: Axes, outline: Outline, across: _Scale, up: _Scale) -> None:
-    colour, corners, fills = node_colours(outline, outline.is_leaf), [], []
+    colour, corners, fills = node_colours(outline), [], []
     for leaf, conditions in outline.leaves():
         words = prediction_label(outline, leaf)
         for left, right in across.spans(conditions):

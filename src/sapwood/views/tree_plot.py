@@ -80,10 +80,11 @@ def class_colour(position: int, n_classes: int) -> tuple[float, ...]:
     return to_rgb(mpl.colormaps["turbo"](0.05 + 0.9 * position / (n_classes - 1)))
 
 
-def node_colours(outline: Outline, shown: Any) -> Callable[[int], tuple[float, ...]]:
-    """Return a function that colours one of the nodes shown: darker for a higher mean, or for a surer class."""
+def node_colours(outline: Outline, shown: list[int] | None = None) -> Callable[[int], tuple[float, ...]]:
+    """Return a function that colours a leaf, or one of the nodes shown: darker for a higher mean, or for a surer class."""
     if outline.classes is None:
-        low, span = outline.values[shown].min(), np.ptp(outline.values[shown]) or 1.0
+        values = outline.values[shown or outline.is_leaf]
+        low, span = values.min(), np.ptp(values) or 1.0
         return lambda node: to_rgb(mpl.colormaps[SEQUENTIAL](0.05 + 0.75 * (outline.values[node] - low) / span))
     n_classes = outline.classes.size
 
