@@ -85,6 +85,15 @@ def test_h_follows_its_definition(case):
         assert pair.h**2 * np.sum(joint**2) == pytest.approx(np.sum(rest**2), abs=1e-10)
 
 
+def test_a_sample_keeps_the_grid_and_names_its_rows(fitted):
+    model, X, _ = fitted("forest", 0)
+    whole, part = (sapwood.partial_dependence(model, X, "a", 5, "individual", max_rows=most) for most in (None, 9))
+    assert (
+        len(part.table.merge(whole.table)) == 9 * 5
+        and "9 rows" in sapwood.partial_dependence(model, X, "a", max_rows=9).notes[0]
+    )
+
+
 def test_dates_stay_dates():
     X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60, tz="Asia/Seoul")})
     tree = sapwood.TreeRegressor().fit(X, 1.0 * (np.arange(60) >= 30))

@@ -5,17 +5,18 @@ from reference import load_case
 
 import sapwood
 from sapwood.analysis.explain.detours import output_changes
-from sapwood.analysis.explain.inputs import overwrite
 from sapwood.views.style import detached_axes
 
 
-def test_detours_equal_predicting_again(case):
+@pytest.mark.parametrize("by_bits", [False, True])
+def test_detours_equal_predicting_again(case, by_bits):
     model, X, _ = case
     ensemble, table = model.ensemble_, model.encode(pd.concat([X] * 9))
     rng = np.random.default_rng(0)
     others = {j: rng.permutation(table.column(j)) for j in (4, 0, 1, 3)}
     expected = [ensemble.raw(table.replace({j: values})) - ensemble.raw(table) for j, values in others.items()]
-    changes = output_changes(ensemble, table, overwrite(ensemble, others), 2)
+    counted = np.full((ensemble.trees.n_trees * by_bits, table.n_rows), 255, np.uint8)
+    changes = output_changes(ensemble, table, others, 2, counted)
     np.testing.assert_allclose(changes / ensemble.divisor, expected, atol=1e-11)
 
 
@@ -114,7 +115,14 @@ def test_influence_and_dependence_equal_those_of_gbm(shared, name):
     assert found["importance"].to_dict() == pytest.approx(case["gain"], rel=1e-5)
     for column, curve in case["partial_dependence"].items():
         effect = sapwood.partial_dependence(model, X, column, curve["grid"]).table["effect"]
-        np.testing.assert_allclose(effect, curve["average"], atol=0.02)  # a cut may lie elsewhere in its node's gap
+        np.testing.assert_allclose(effect, curve["average"], rtol=0.005)  # a cut may lie elsewhere in its node's gap
+
+
+def test_rows_count_by_their_weight(fitted):
+    model, X, y = fitted("boost", 0)
+    weight = np.arange(70) % 2
+    weighted = sapwood.importance(model, X, y, "permutation", sample_weight=3 * weight).table
+    pd.testing.assert_frame_equal(weighted, sapwood.importance(model, X[1::2], y[1::2], "permutation").table)
 
 
 def test_any_scorer_can_judge(fitted):

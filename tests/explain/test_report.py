@@ -67,7 +67,7 @@ def test_a_compared_model_quotes_the_stored_error(table):
     X, y = table(0)
     comparison = sapwood.compare(X, y, ["linear", "tree", sapwood.BoostRegressor(20)])
     page = sapwood.report(comparison.best_, X, y).html
-    assert f"miss y by about {comparison.loss_**0.5:.3g}." in text_of(page, "answer")
+    assert f"be off by about {comparison.loss_**0.5:.3g}." in text_of(page, "answer")
     assert "Selection scores" in text_of(page, "comparison")
     assert "gives the target away" not in page
 

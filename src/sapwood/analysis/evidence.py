@@ -91,7 +91,7 @@ def _compared(comparison: dict[str, Any] | None) -> dict[str, Score]:
 
     final = comparison["measured_on"]
     scores = {
-        "model": score(comparison["winner"], f"{final}, on rows that neither trained nor chose it"),
+        "model": score(comparison["winner"], f"{final} (rows that neither trained nor chose it)"),
         "constant": score(comparison["constant"], final),
     }
     for row in comparison["models"]:

@@ -1,6 +1,7 @@
 """All the numbers of a report. Each costly step takes as many rows as about half a second allows."""
 
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
 
-_TOP_COLUMNS, _WORST_ROWS, _GRID_POINTS = 6, 8, 30
+_TOP_COLUMNS, _WORST_ROWS, _GRID_POINTS, _PAIR_POINTS = 6, 8, 30, 12
 _PROBED_ROWS, _PROBED_COLUMNS = 10_000, 50
 
 
@@ -65,8 +66,10 @@ class Findings:
         has_bags = isinstance(self.model, Forest) and self.seen == "training" and self.model.oob_error_ >= 0
         if self.seen == "new" or has_bags:
             most = int(np.clip(5e6 / self._trees.n_trees, 1000, 5000))
-            X, y = self.problem.X, self.problem.labels
-            found.insert(0, importance(self.model, X, y, "permutation", n_repeats=3, max_rows=most))
+            X, y, weight = self.problem.X, self.problem.labels, self.problem.weight
+            found.insert(
+                0, importance(self.model, X, y, "permutation", sample_weight=weight, n_repeats=3, max_rows=most)
+            )
         return found
 
     @cached_property
@@ -80,13 +83,14 @@ class Findings:
         rows = self._rows(_PROBED_ROWS, 1, _PROBED_ROWS)
         return giveaways(self.model, self.table.take(rows), self.problem.y[rows], self.ranking[:_TOP_COLUMNS])
 
+    def _dependence(self, columns: list[Any], n_points: int) -> Dependence:
+        most = int(np.clip(2e6 / (self._trees.n_trees * self.model.ensemble_.n_outputs**0.5), 200, 1000))
+        return dependence_of(self.model, self.table, columns, n_points, "average", "response", most // len(columns))
+
     @cached_property
     def effects(self) -> list[Dependence]:
-        table = self._sample(2e6 / (self._trees.n_trees * self.model.ensemble_.n_outputs**0.7), 50, 1000)
-        names = [self.model.schema_.names[j] for j in self.ranking if np.isfinite(table.column(j)).any()]
-        return [
-            dependence_of(self.model, table, name, _GRID_POINTS, "average", "response") for name in names[:_TOP_COLUMNS]
-        ]
+        filled = (j for j in self.ranking if np.isfinite(self.table.column(j)).any())
+        return [self._dependence([self.model.schema_.names[j]], _GRID_POINTS) for j in islice(filled, _TOP_COLUMNS)]
 
     @cached_property
     def interactions(self) -> Interactions | None:
@@ -101,11 +105,7 @@ class Findings:
         if self.interactions is None or self.interactions.table["h"].max() < 1e-6:
             return None
         pairs = self.interactions.table
-        pair = pairs.loc[pairs["strength"].idxmax(), ["first", "second"]].tolist()
-        table = self._sample(self.effects[0].n_rows / 2, 50, 1000)
-        if not all(np.isfinite(table.column(self.model.schema_.index(name))).any() for name in pair):
-            return None
-        return dependence_of(self.model, table, pair, 12, "average", "response")
+        return self._dependence(pairs.loc[pairs["strength"].idxmax(), ["first", "second"]].tolist(), _PAIR_POINTS)
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -115,6 +115,6 @@ class Findings:
     @cached_property
     def worst(self) -> tuple[np.ndarray, ShapValues]:
         """The places in ``evidence`` of the rows that are predicted worst, and their SHAP values."""
-        rows, metric = self.evidence.rows, MAE if self.problem.classes is None else LOG_LOSS
-        places = np.argsort(-metric.by_row(rows.y, self.evidence.predicted)[0], kind="stable")[:_WORST_ROWS]  # type: ignore[misc]
+        by_row: Any = (MAE if self.problem.classes is None else LOG_LOSS).by_row
+        places = np.argsort(-by_row(self.evidence.rows.y, self.evidence.predicted)[0], kind="stable")[:_WORST_ROWS]
         return places, shap_of(self.model, self.table.take(self.evidence.positions[places]))

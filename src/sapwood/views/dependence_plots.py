@@ -20,14 +20,19 @@ _MOST_CURVES, _MOST_TICKS = 200, 24
 
 
 @styled
-def draw_dependence(result: Dependence, ax: Axes | None = None, label: Any = None) -> Axes:
-    """Draw the effect. Of many classes, those that move most are shown, unless ``label`` names one."""
+def draw_dependence(result: Dependence, ax: Axes | None = None, label: Any = None, least_span: float = 0) -> Axes:
+    """Draw the effect. Of many classes, those that move most are shown, unless ``label`` names one.
+
+    ``least_span`` is the least height of the axis, which keeps a slight effect from looking steep.
+    """
     ax = axes(ax, grid="y" if len(result.columns) == 1 else None)
     effects = result.effects.mean(axis=0) if result.kind == "individual" else result.effects
     outputs = np.argsort(-np.ptp(effects.reshape(-1, effects.shape[-1]), axis=0), kind="stable")[: len(COLOURS) - 1]
     if label is not None:
         outputs = np.array([output_of(result.classes, label)])
-    elif len(result.columns) == 2 or result.kind == "individual":
+    elif len(result.columns) == 1 and result.kind != "individual":
+        outputs.sort()  # so that a class keeps its colour from plot to plot
+    else:
         outputs = outputs[:1]
     name = f"{'change in ' if result.kind == 'ale' else ''}{result.output}"
     if result.classes and outputs.size == 1:
@@ -38,6 +43,8 @@ def draw_dependence(result: Dependence, ax: Axes | None = None, label: Any = Non
     else:
         _draw_curves(ax, result, effects, outputs)
         ax.set_ylabel(name)
+        if np.ptp(ends := ax.get_ylim()) < least_span:
+            ax.set_ylim(*np.mean(ends) + np.array([-0.5, 0.5]) * least_span)
     ax.set_title(style.label(result.title, 60))
     return ax
 
@@ -51,12 +58,19 @@ def _draw_curves(ax: Axes, result: Dependence, effects: np.ndarray, outputs: np.
         order = order[np.isfinite(grid[order])]
     x = _lay_out(ax.xaxis, column, grid[order])
     if result.kind == "individual":
-        curves = result.effects[choose_rows(result.n_rows, _MOST_CURVES)][:, order, outputs[0]]
+        curves = result.effects[choose_rows(result.rows.size, _MOST_CURVES)][:, order, outputs[0]]
         ax.plot(x, curves.T, color=GREY, alpha=0.25, linewidth=0.6)
     marks = "o" if column.kind == "category" else "o-" if grid.size <= 12 else "-"
     for output, colour in zip(outputs, COLOURS, strict=False):
         name = style.label(result.classes[output], 14) if result.classes else None
-        ax.plot(x, effects[order, output], marks, color=colour, label=name)
+        ax.plot(
+            x,
+            effects[order, output],
+            marks,
+            color=colour,
+            label=name,
+            markersize=7 if marks == "o" and grid.size <= 12 else 4,
+        )
     if outputs.size > 1:
         title = None if outputs.size == len(result.classes) else f"{outputs.size} of {len(result.classes)}"
         ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, borderaxespad=0.2)
@@ -88,6 +102,8 @@ def _lay_out(axis: Axis, column: Column, grid: np.ndarray) -> Any:
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
     elif column.kind == "duration" or column.origin:
         axis.set_ticks(ticks := np.unique(grid[[0, -1]]), [value_text(column, tick) for tick in ticks])
+    elif grid.size <= 3:
+        axis.set_ticks(grid)
     else:
         axis.axes.locator_params(axis="x", nbins=5)
     return _positions(column, grid)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from sapwood.analysis.explain.inputs import choose_rows, output_of
 from sapwood.analysis.explain.shap import ShapValues
@@ -60,7 +61,9 @@ def _draw_swarms(result: ShapValues, ax: Axes | None, output: int, top: int) -> 
         ax.scatter(x, line + _spread(x), 7, colours, linewidths=0, alpha=0.8, rasterized=True)
     keys = {"low value": 0.0, "high value": 1.0, "level or missing": np.nan}
     marks = [Line2D([], [], color=_LOW_TO_HIGH(at), marker="o", linestyle="", label=key) for key, at in keys.items()]
-    ax.legend(handles=marks, loc="lower right", fontsize=8, handletextpad=0, borderaxespad=0)
+    below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    spacing: Any = {"fontsize": 8, "handletextpad": 0, "columnspacing": 0.6, "borderaxespad": 0}
+    ax.legend(handles=marks, ncols=3, loc="upper right", bbox_to_anchor=(1, 0), bbox_transform=below, **spacing)
     ax.set_xlabel(f"Part in {_output_text(result, output)}")
     return ax
 

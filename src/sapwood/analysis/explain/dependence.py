@@ -10,7 +10,16 @@ import pandas as pd
 
 from sapwood.analysis.explain.ale import local_effects
 from sapwood.analysis.explain.grids import MAX_POINTS, decoded, make_grid
-from sapwood.analysis.explain.inputs import ensemble_of, output_classes, output_name, overwrite, read_rows, require_room
+from sapwood.analysis.explain.inputs import (
+    choose_rows,
+    ensemble_of,
+    output_classes,
+    output_name,
+    overwrite,
+    read_rows,
+    require_room,
+    rows_text,
+)
 from sapwood.analysis.explain.sweep import mean_predictions, row_predictions
 from sapwood.analysis.result import Result
 from sapwood.data.column import Column
@@ -31,6 +40,7 @@ class Dependence(Result):
         effects: The same numbers by rows (for individual curves), each column's grid, and outputs.
         grids: Each column's grid, in its encoded numbers.
         deciles: Those of the first column, to show where the rows lie.
+        rows: The positions of the rows that were used.
     """
 
     _drawn_by = "dependence_plots.draw_dependence"
@@ -42,11 +52,12 @@ class Dependence(Result):
     classes: list[Any]
     output: str
     deciles: np.ndarray
-    n_rows: int
+    rows: np.ndarray
+    n_given: int
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        sides = {"row": pd.RangeIndex(self.n_rows)} if self.kind == "individual" else {}
+        sides = {"row": pd.Index(self.rows)} if self.kind == "individual" else {}
         sides |= dict(zip(("value", "second_value"), map(decoded, self.columns, self.grids), strict=False))
         if self.classes:
             sides["class"] = pd.Index(self.classes)
@@ -60,16 +71,24 @@ class Dependence(Result):
 
     @property
     def notes(self) -> list[str]:
+        rows = rows_text(self.rows.size, self.n_given)
         meanings = {
-            "average": f"the mean {self.output} over {self.n_rows:,} rows, with every row set to the value",
+            "average": f"the mean {self.output} over {rows}, with every row set to the value",
             "individual": f"the row's {self.output} when it is set to the value",
-            "ale": f"the change in the {self.output}, added up from small steps of {self.n_rows:,} rows and centred",
+            "ale": f"the change in the {self.output}, added up from small steps of {rows} and centred",
         }
         return [f"The effect is {meanings[self.kind]}."]
 
 
 def partial_dependence(
-    model: Estimator, X: Any, column: Any, grid: Any = None, kind: str = "average", *, scale: str = "raw"
+    model: Estimator,
+    X: Any,
+    column: Any,
+    grid: Any = None,
+    kind: str = "average",
+    *,
+    scale: str = "raw",
+    max_rows: int | None = None,
 ) -> Dependence:
     """Return the model's output as one column, or a pair, runs over a grid.
 
@@ -80,12 +99,15 @@ def partial_dependence(
             for each row, and ``"ale"`` gives accumulated local effects.
         scale: ``"raw"`` is that of ``predict_raw``, such as a boosted classifier's log odds, and ``"response"``
             that of ``predict`` or ``predict_proba``. For trees and forests they are the same.
+        max_rows: More rows than this are sampled. The grid still comes from all of them.
     """
     ensemble_of(model)
-    return dependence_of(model, read_rows(model, X), column, grid, kind, scale)
+    return dependence_of(model, read_rows(model, X), column, grid, kind, scale, max_rows)
 
 
-def dependence_of(model: Estimator, table: Table, column: Any, grid: Any, kind: str, scale: str) -> Dependence:
+def dependence_of(
+    model: Estimator, given: Table, column: Any, grid: Any, kind: str, scale: str, max_rows: int | None
+) -> Dependence:
     """As ``partial_dependence``, for rows that are encoded already."""
     check("kind", kind, one_of(*_TITLES))
     check("scale", scale, one_of("raw", "response"))
@@ -93,7 +115,9 @@ def dependence_of(model: Estimator, table: Table, column: Any, grid: Any, kind: 
     chosen = [ensemble.schema.index(name) for name in (column if isinstance(column, list | tuple) else [column])]
     if not 1 <= len(set(chosen)) == len(chosen) <= 2:
         raise InputError(f"column must be one column or two different ones, not {column!r}.")
-    columns, values = [ensemble.schema.columns[j] for j in chosen], [table.column(j) for j in chosen]
+    columns, values = [ensemble.schema.columns[j] for j in chosen], [given.column(j) for j in chosen]
+    sample = choose_rows(given.n_rows, max_rows)
+    table = given if sample.size == given.n_rows else given.take(sample)
     wishes = zip(columns, values, _grid_wishes(grid, len(chosen)), strict=True)
     grids = [make_grid(*wish, tail=0 if kind == "ale" else _TAIL) for wish in wishes]
     shape = [points.size for points in grids]
@@ -106,7 +130,7 @@ def dependence_of(model: Estimator, table: Table, column: Any, grid: Any, kind: 
         return outputs if raw else ensemble.respond(outputs).reshape(rows.size, -1)[:, -ensemble.n_outputs :]
 
     if kind == "ale":
-        effects = local_effects(predict, columns, values, grids)
+        effects = local_effects(predict, columns, [x[sample] for x in values], grids)
     elif kind == "average":
         effects = mean_predictions(ensemble, table, mesh, model._threads, raw)
     else:
@@ -116,7 +140,7 @@ def dependence_of(model: Estimator, table: Table, column: Any, grid: Any, kind: 
     present = values[0][np.isfinite(values[0])]
     deciles = np.quantile(present, np.arange(1, 10) / 10, method="inverted_cdf") if present.size else present
     classes, output = output_classes(model), output_name(model, raw)
-    return Dependence(kind, columns, grids, effects.reshape(*shape, -1), classes, output, deciles, table.n_rows)
+    return Dependence(kind, columns, grids, effects.reshape(*shape, -1), classes, output, deciles, sample, given.n_rows)
 
 
 def _grid_wishes(grid: Any, n_columns: int) -> list[Any]:

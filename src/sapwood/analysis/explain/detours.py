@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.analysis.explain.inputs import Overwrite
+from sapwood.analysis.explain.inputs import Overwrite, overwrite
 from sapwood.data.table import Table
 from sapwood.kernels.compile import i64, kernel, routine, u64
 from sapwood.kernels.machine import address_of, peek, select
@@ -19,6 +19,7 @@ from sapwood.model.walk import GROUP, Walker
 
 MAX_COLUMNS = 1024  # in one call
 EVERY_TREE = np.empty((0, 0), np.uint8)
+_SWEPT_COLUMNS = 50  # small trees predict so fast that, up to here, predicting again beats the detours
 _LOW = 0xFFFFFFFF
 
 
@@ -31,13 +32,18 @@ class _Room(NamedTuple):
 
 
 def output_changes(
-    model: Ensemble, table: Table, others: Overwrite, threads: int, counted: np.ndarray = EVERY_TREE
+    model: Ensemble, table: Table, columns: dict[int, np.ndarray], threads: int, counted: np.ndarray = EVERY_TREE
 ) -> np.ndarray:
     """Return the changes in the sum of the trees, by overwritten columns, rows and outputs.
 
     ``counted`` has bytes of bits by tree and row, and limits each row to some of the trees.
     """
-    changes = np.zeros((others.column.max() + 1, table.n_rows, model.n_outputs))
+    if not counted.size and model.trees.n_trees > 3 and table.n_columns <= _SWEPT_COLUMNS and model._plan:
+        before = model.raw(table, threads)
+        after = [model.raw(table.replace({j: values}), threads) for j, values in columns.items()]
+        return (np.array(after) - before) * model.divisor
+    others = overwrite(model, columns)
+    changes = np.zeros((len(columns), table.n_rows, model.n_outputs))
     size = len(changes) * GROUP + 1
 
     def visit(walker: Walker, start: int, count: int) -> None:

@@ -9,8 +9,10 @@ import pandas as pd
 from sapwood.analysis.explain.inputs import choose_rows, ensemble_of, read_rows, rows_text
 from sapwood.analysis.explain.permutation import by_rows, by_trees
 from sapwood.analysis.explain.shap import ShapValues, shap_of
+from sapwood.analysis.metrics import Truth
 from sapwood.analysis.result import Result
 from sapwood.data.fingerprint import recognise
+from sapwood.data.target import as_weights
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
@@ -58,6 +60,7 @@ def importance(
     method: str = "impurity",
     *,
     metric: Any = None,
+    sample_weight: Any = None,
     n_repeats: int = 5,
     max_rows: int | None = None,
     random_state: int = 0,
@@ -70,21 +73,26 @@ def importance(
             alike in the other columns. ``"oob"`` is R's measure for a forest, and needs its training rows.
             ``"shap"`` is the mean absolute SHAP value, and needs no ``y``.
         metric: A scikit-learn scorer's name, for the permutation and conditional methods.
-        n_repeats: The shuffles of each column, for those two methods.
+        sample_weight, n_repeats: The rows' weights in the loss, and the shuffles of each column, for those two.
         max_rows: More rows than this are sampled.
     """
     ensemble_of(model)
     check("method", method, one_of(*_TITLES))
     check("n_repeats", n_repeats, count(1))
     check("random_state", random_state, count(0, 2**63 - 1))
-    if method not in ("permutation", "conditional") and (metric is not None or n_repeats != 5):
-        raise InputError(f"metric and n_repeats have no effect with method={method!r}.")
+    if method not in ("permutation", "conditional") and (
+        metric is not None or sample_weight is not None or n_repeats != 5
+    ):
+        raise InputError(f"metric, sample_weight and n_repeats have no effect with method={method!r}.")
     if method == "impurity":
         return _by_impurity(model)
     if X is None or (y is None and method != "shap"):
         raise InputError(f"method={method!r} needs the rows: pass X{'' if method == 'shap' else ' and y'}.")
     table = read_rows(model, X)
-    rows = choose_rows(table.n_rows, max_rows, random_state)
+    weight = np.ones(table.n_rows) if sample_weight is None else as_weights(sample_weight, table.n_rows)
+    if not weight.any():
+        raise InputError("Every row's weight is zero.")
+    rows = np.flatnonzero(weight)[choose_rows(int((weight > 0).sum()), max_rows, random_state)]
     if method == "shap":
         return by_shap(shap_of(model, table.take(rows)), table.n_rows)
     target, rng = model.encode_target(y, table.n_rows), np.random.default_rng(random_state)
@@ -101,7 +109,7 @@ def importance(
             ranked, method, f"Rise in {loss}", f"rise in a tree's {loss} when the column is shuffled", basis
         )
     conditional = method == "conditional"
-    rises, se, loss = by_rows(model, forest, table, target, rows, conditional, metric, n_repeats, rng)
+    rises, se, loss = by_rows(model, forest, table, Truth(target, weight), rows, conditional, metric, n_repeats, rng)
     caveat = "Each is predicted by the trees that left it out." if forest else _RECOGNISED[seen]
     measure = f"rise in {loss} when the column is shuffled{' among similar rows' if conditional else ''}"
     basis = f"Measured on {rows_text(rows.size, table.n_rows)}. {caveat}"

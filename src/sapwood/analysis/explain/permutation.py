@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sapwood.analysis.explain.detours import EVERY_TREE, MAX_COLUMNS, output_changes
-from sapwood.analysis.explain.inputs import overwrite, used_columns
+from sapwood.analysis.explain.inputs import used_columns
 from sapwood.analysis.explain.shuffles import cells_of, shuffled
 from sapwood.analysis.metrics import Forecast, Metric, Truth, find_metric
 from sapwood.data.table import Table
@@ -27,7 +27,7 @@ def by_rows(
     model: Estimator,
     forest: Forest | None,
     table: Table,
-    y: np.ndarray,
+    truth: Truth,
     rows: np.ndarray,
     conditional: bool,
     metric: Any,
@@ -45,7 +45,7 @@ def by_rows(
     else:
         rows, raw, counted, divisor = _out_of_bag(forest, rows)
         table = table.take(rows)
-    truth, used = Truth(y[rows], np.ones(rows.size)), used_columns(ensemble)
+    truth, used = Truth(truth.y[rows], truth.weight[rows] / truth.weight[rows].mean()), used_columns(ensemble)
     judge = find_metric(metric, truth.y, getattr(model, "classes_", None), True)
     if metric is None and ensemble.link == "shares":  # a few shares of 0 would make up the whole log loss
         judge = _BRIER
@@ -62,10 +62,10 @@ def by_rows(
         found = np.zeros((len(batch), rows.size if judge.by_row else n_repeats))
         for repeat in range(n_repeats):
             others = {j: shuffled(table.column(j), within, rng) for j, within in zip(batch, cells, strict=True)}
-            changes = output_changes(ensemble, table, overwrite(ensemble, others), threads, counted)
+            changes = output_changes(ensemble, table, others, threads, counted)
             rise = np.array([losses(raw + change / divisor) - before for change in changes])
             if judge.by_row:
-                found += rise / n_repeats
+                found += rise * truth.weight / n_repeats
             else:
                 found[:, repeat] = rise[:, 0]
             report_progress("Shuffling columns", repeat + 1, n_repeats)
@@ -102,7 +102,7 @@ def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng:
 
         for batch in _batches(tree, used_columns(tree), left_out.size):
             others = {j: shuffled(part.column(j), None, streams[index]) for j in batch}
-            rises[batch] = loss(raw + output_changes(tree, part, overwrite(tree, others), 1)) - loss(raw)
+            rises[batch] = loss(raw + output_changes(tree, part, others, 1)) - loss(raw)
         return rises
 
     found = [rises for rises in thread_map(score, range(n_trees), forest._threads) if rises is not None]

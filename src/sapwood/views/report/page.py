@@ -30,9 +30,15 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["figure"] = lambda number: figure(number) if number is not None and number == number else ""
+    templates.filters["figure"] = _rounded
     templates.filters["count"] = "{:,}".format
     return templates
+
+
+def _rounded(number: float | None, digits: int | None = None) -> str:
+    if number is None or number != number:
+        return ""
+    return figure(float(f"{number:.{digits}g}") if digits else number)
 
 
 def write_page(found: Findings) -> str:
@@ -66,10 +72,11 @@ def model_card(model: Estimator) -> str:
 def _plots(found: Findings) -> dict[str, Any]:
     evaluation, evidence, classes = found.evaluation, found.evidence, found.problem.classes
     ranked = ranking_height(min(_RANKED, found.table.n_columns))
+    span = max((np.ptp(effect.effects, axis=0).max() for effect in found.effects), default=0)
     plots: dict[str, Any] = {
         "importances": [as_svg(partial(each.plot, top=_RANKED), each.title, ranked) for each in found.importances],
         "shap": as_svg(partial(found.shap.plot, top=_RANKED), found.shap.title, ranked),
-        "effects": [as_svg(effect.plot, effect.title, 2.8) for effect in found.effects],
+        "effects": [as_svg(partial(effect.plot, least_span=span / 3), effect.title, 2.8) for effect in found.effects],
     }
     if evaluation.curve is not None and len(evaluation.curve) > 1:
         plots["curve"] = as_svg(partial(evaluation.plot, kind="curve"), "Loss by the model's size")

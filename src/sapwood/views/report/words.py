@@ -21,23 +21,22 @@ _MEASURES = {"rmse": "RMSE", "mse": "mean squared error", "mae": "mean absolute 
 _KINDS = {"boolean": "true or false", "datetime": "date", "ordered": "ordered category", "ignored": "left out"}
 
 
-def error_text(found: Findings, error: float) -> str:
+def error_text(found: Findings, error: float, digits: int = 3) -> str:
     if error != error:
         return "unknown"
-    return figure(float(f"{error:.3g}")) if found.problem.classes is None else f"{error:.{1 + (error < 0.01)}%}"
+    return figure(float(f"{error:.{digits}g}")) if found.problem.classes is None else f"{error:.{1 + (error < 0.01)}%}"
 
 
 def verdict(found: Findings) -> list[str]:
     """Return the expected error, and then how it stands to the baselines."""
     if (score := found.scores.get("model")) is None:
         return ["There are too few rows to hold any out, so the model's error on new rows is unknown."]
-    target, error = found.model.target_name_ or "the target", error_text(found, score.error)
-    is_number = found.problem.classes is None
-    lines = [f"On new rows, expect it to {f'miss {target} by about {error}' if is_number else f'get {error} wrong'}."]
+    error, is_number = error_text(found, score.error), found.problem.classes is None
+    lines = [f"On new rows, expect it to {f'be off by about {error}' if is_number else f'get {error} wrong'}."]
     guess = "the average" if is_number else "the commonest class"
     for name, subject in (("constant", f"Always guessing {guess}"), ("linear", "A linear model")):
         if other := found.scores.get(name):
-            does = "misses by {}" if is_number else "gets {} wrong"
+            does = "is off by {}" if is_number else "gets {} wrong"
             lines.append(f"{subject} {does.format(error_text(found, other.error))}, {_standing(score, other)}.")
     return lines
 
