@@ -29,6 +29,10 @@ _HOMES = {
     "stability": "analysis.repetition",
     "bootstrap": "analysis.resampling",
     "split_table": "analysis.impurities",
+    "to_onnx": "export.onnx",
+    "onnx_inputs": "export.onnx_columns",
+    "to_sql": "export.sql",
+    "to_graphviz": "export.graphviz",
     "plot_partition": "views.partition",
 }
 
