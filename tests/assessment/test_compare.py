@@ -122,6 +122,28 @@ def test_with_time_the_held_out_rows_are_always_later(rng, n):
     assert max(asked.max() for _, asked, _ in choosing) < final.min()
 
 
+def test_two_times_are_enough_to_choose_and_to_measure(boston):
+    result = compare(*boston, ["tree", ForestRegressor(20)], time=np.arange(506) % 2)
+    assert result.best_name_ == "ForestRegressor"
+    assert "the latest 253 rows" in result.notes[0]
+
+
+def test_the_training_rows_cannot_be_the_test_rows(carseats):
+    with pytest.raises(InputError, match="are the training rows"):
+        compare(*carseats, "tree", test=(carseats[0].copy(), carseats[1]))
+
+
+def test_a_metric_that_only_one_fold_defines_has_no_standard_error(rng):
+    X, y = rng.normal(size=(60, 2)), ["rare", *"ab" * 29, "a"]
+    assert np.isnan(compare(X, y, "tree", metric="roc_auc_ovr").se_)
+
+
+def test_all_the_default_models_are_compared(carseats):
+    result = compare(*carseats, cv=3)
+    assert result.table.index.tolist() == ["logistic", "tree", "bagging", "forest", "boosting"]
+    assert result.loss_ < 0.7 * result.constant_loss_
+
+
 def test_our_models_validate_on_the_latest_rows_too(boston):
     days = pd.date_range("2020-01-01", periods=506)[::-1]
     best = compare(*boston, "tree", time=days).best_

@@ -16,6 +16,7 @@ from sapwood.analysis.result import Result
 from sapwood.analysis.splits import Plan
 from sapwood.analysis.trials import Entry, Judge, Scores
 from sapwood.errors import InputError
+from sapwood.estimators.base import Estimator
 from sapwood.estimators.parameters import COMMON, check
 from sapwood.kernels.threads import thread_count
 
@@ -29,9 +30,11 @@ def as_seed(random_state: Any) -> int:
 
 def make_judge(problem: Problem, name: str | None, models: list[Any], n_jobs: int | None) -> Judge:
     """Return a judge by the named metric, and beside it by mean squared error or the error rate."""
-    check("n_jobs", n_jobs, COMMON["n_jobs"])
     metric = find_metric(name, problem.y, problem.classes, all(hasattr(model, "predict_proba") for model in models))
-    return Judge(problem, [metric, plain_metric(problem.classes)], thread_count(n_jobs))
+    limits = [n_jobs] if n_jobs is not None else [model.n_jobs for model in models if isinstance(model, Estimator)]
+    for limit in limits:
+        check("n_jobs", limit, COMMON["n_jobs"])
+    return Judge(problem, [metric, plain_metric(problem.classes)], min(map(thread_count, [None, *limits])))
 
 
 def least(loss: np.ndarray, allowed: np.ndarray) -> int:
@@ -166,7 +169,8 @@ class Choice(Result):
     def _quote(self) -> str:
         if not self._contest.final.splits:
             return "There are too few rows, groups or times to hold any out, so the error is unknown."
+        error = f" ± {self.se_:.2g}" if np.isfinite(self.se_) else ""
         return (
             f"On rows that neither trained nor chose it ({self._measured_on}), its {self.metric.words} is "
-            f"{self.loss_:.4g} ± {self.se_:.2g}. A constant's is {self.constant_loss_:.4g}."
+            f"{self.loss_:.4g}{error}. A constant's is {self.constant_loss_:.4g}."
         )

@@ -21,7 +21,6 @@ Measures = dict[str, tuple[float, float]]  # a value and its standard error
 _MOST_CONFUSED = 1000  # classes that get a confusion table
 _SHOWN_CLASSES = 12
 _NOTES = {
-    "test": "",
     "given": "Only Sapwood's own models know their training rows. These are test errors if the rows are new to it.",
     "out-of-bag": "These are the training rows, so each is predicted by the trees that left it out.",
     "out-of-fold": "These are the training rows, so each is predicted by a model that held it out. Those predictions "
@@ -51,6 +50,7 @@ class Evaluation(Result):
     curve: pd.DataFrame | None
     curve_loss: str | None
     size: int | None
+    _compared: tuple[Measures, str]
 
     _drawn_by = "evaluation_plots.draw_evaluation"
 
@@ -60,10 +60,15 @@ class Evaluation(Result):
 
     @property
     def notes(self) -> list[str]:
-        stored = self.source == "training" and self.table["rows"].iloc[0] != "training"
-        return [_NOTES[self.source] + " The others were measured when it was fitted." * stored] * (
-            self.source != "test"
-        )
+        notes = [_NOTES[self.source]] if self.source in _NOTES else []
+        if self.source == "training" and self.table["rows"].iloc[0] != "training":
+            notes.append("The other measures were kept from its fit.")
+        elif self.source.startswith("out-of"):  # unlike the comparison, out-of-bag rows know nothing of time
+            found, rows = self._compared
+            notes += [
+                f"When it was chosen, its {name} was {figure:.4g} ({rows})." for name, (figure, _) in found.items()
+            ]
+        return notes
 
     def shown_tables(self) -> list[pd.DataFrame]:
         table = self.table if self.source == "training" else self.table.drop(columns="rows")
@@ -104,7 +109,9 @@ def evaluate_forecast(
     curve, curve_loss = loss_curve(model, rows if source == "test" else None) or (None, None)
     size = None if curve is None else model.n_leaves_ if isinstance(model, Tree) else int(curve.iloc[-1, 0])
     predictions, confusion = _tabulate(rows, predicted.point[0])
-    return Evaluation(table, source, predictions, rows.name, confusion, curve, curve_loss, size)
+    return Evaluation(
+        table, source, predictions, rows.name, confusion, curve, curve_loss, size, _compared_measures(model)
+    )
 
 
 def _measures(rows: Problem, predicted: Forecast, name: str | None, has_probabilities: bool) -> Measures:
@@ -144,13 +151,20 @@ def _auc(rows: Problem, predicted: Any) -> tuple[float, float]:
     return float(np.mean([roc_auc_score(y == c, proba[:, c], sample_weight=weight) for c in scored])), np.nan
 
 
-def _stored_measures(model: Any) -> tuple[Measures, str]:
-    """Return the best held-out figure that a model has kept, and where it is from."""
-    comparison = model.notes_.get("comparison", {})
+def _compared_measures(model: Any) -> tuple[Measures, str]:
+    """Return the error that ``compare`` quoted for a model, if it did, and the rows that it is from."""
+    comparison = getattr(model, "notes_", {}).get("comparison", {})
     winner = {name: np.nan if value is None else value for name, value in comparison.get("winner", {}).items()}
     if np.isfinite(winner.get("loss", np.nan)):
         name = "rmse" if "rmse" in winner else "error_rate"
         return {name: (winner[name], winner[f"{name}_se"])}, comparison["measured_on"]
+    return {}, ""
+
+
+def _stored_measures(model: Any) -> tuple[Measures, str]:
+    """Return the best held-out figure that a model has kept, and where it is from."""
+    if (compared := _compared_measures(model))[0]:
+        return compared
     if hasattr(model, "oob_curve_"):
         loss, se, words, source = (
             model.oob_error_,

@@ -46,7 +46,7 @@ class Metric:
     def measure(self, truth: Truth, forecast: Forecast, variance: bool = True) -> np.ndarray:
         """Return each stage's loss, and its variance over fresh draws of as many rows or groups.
 
-        Without ``variance``, a variance that would take a jackknife is left at 0.
+        Without ``variance``, a variance that would take a jackknife is left unknown.
         """
         seen = ~np.isnan(forecast.point)
         if self.by_row is None:
@@ -74,7 +74,7 @@ class Metric:
                 return np.nan
 
         if not variance:
-            return [loss(seen), 0.0]
+            return [loss(seen), np.nan]
         units = np.arange(seen.size) if truth.groups is None else np.unique(truth.groups, return_inverse=True)[1]
         blocks = np.random.default_rng(0).permutation(units.max() + 1)[units] % _JACKKNIFE_BLOCKS
         others = np.array([loss(seen & (blocks != block)) for block in np.unique(blocks)])

@@ -61,7 +61,7 @@ class Problem:
     @property
     def usable(self) -> np.ndarray:
         """The positions of the rows of positive weight."""
-        return np.flatnonzero(self.weights)
+        return np.flatnonzero(self.weights).astype(np.int32)  # a hundred splits each keep a copy
 
     def take(self, rows: np.ndarray) -> "Problem":
         """Return the rows at these rising positions."""
@@ -103,11 +103,20 @@ def with_test(problem: Problem, test: Any) -> tuple[Problem, Problem | None]:
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise InputError("test must be a pair (X, y), or (X, y, sample_weight).")
     rows = make_problem(test[0], test[1], "regression" if problem.classes is None else "classification", *test[2:])
+    if np.array_equal(rows.labels, problem.labels) and _same_cells(rows.frame, problem.frame):
+        raise InputError("The test rows are the training rows. Give others, or none.")
     if problem.classes is None or rows.classes is None:
         return problem, rows
     both = np.array([*problem.classes.tolist(), *rows.classes.tolist()], object)
     classes = as_labels(both, "y with the test rows' y")[0]
     return problem.with_classes(classes), rows.with_classes(classes)
+
+
+def _same_cells(one: Frame, other: Frame) -> bool:
+    return one.n_columns == other.n_columns and all(
+        pd.Series(np.asarray(one.values(j))).equals(pd.Series(np.asarray(other.values(j))))
+        for j in range(one.n_columns)
+    )
 
 
 def _as_times(time: Any) -> Any:

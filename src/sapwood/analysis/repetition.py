@@ -86,7 +86,7 @@ def stability(
     unseeded = [name for name, value in model.get_params().items() if name.endswith("random_state") and value is None]
     model.set_params(**dict.fromkeys(unseeded, seed % 2**32))
     metric = metric or plain_metric(problem.classes).name
-    judge = make_judge(problem, metric, [model], n_jobs or getattr(model, "n_jobs", None))
+    judge = make_judge(problem, metric, [model], n_jobs)
     facts: list[dict[str, Any]] = [{} for _ in splits]
     scores = judge.run([Entry(model)], splits, "Repeating the split", lambda at, fit: facts[at].update(_facts(fit)))
     return Stability(model, judge, scores, facts)

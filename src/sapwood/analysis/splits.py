@@ -1,6 +1,6 @@
 """Which rows train, which choose among models, and which measure the choice."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -142,24 +142,26 @@ def hold_out_plan(
     problem: Problem, test: Problem | None, seed: int, size: float, windows: int = 1, most_rows: int | None = None
 ) -> Plan:
     """Put rows aside for the end, and choose on a split of the others, or on ``windows`` of them back in time."""
-    final, final_words = (
-        (hold_out(problem, problem.usable, size, [seed, 0]), "") if test is None else on_test(problem, test)
-    )
+    if test is None:
+        final = hold_out(problem, problem.usable, size, [seed, 0])
+        final_words = _describe(problem, final, "the latest {:,} rows", "{:,} held-out rows")
+    else:
+        final, final_words = on_test(problem, test)
     rows = final[0].train if final else problem.usable
     sampled = most_rows is not None and rows.size > most_rows
-    if most_rows and sampled:
-        keys = np.random.default_rng([seed, 1]).random(rows.size)
-        rows = np.sort(rows[np.argsort(keys if problem.time is None else keys + problem.time[rows])[-most_rows:]])
+    if sampled:
+        rows = np.sort(np.random.default_rng([seed, 1]).choice(rows, most_rows, replace=False))
     window = max(1, round(rows.size * min(0.25, 0.5 / windows)))
     selection: list[Split] = []
     for _ in range(windows):
         selection += hold_out(problem, selection[-1].train if selection else rows, window, [seed, 2])
-    words = _describe(problem, selection, "validation")
-    return Plan(selection, words, final, final_words or _describe(problem, final, "held-out"), sampled=sampled)
+    if final and not selection:  # one time or one group is left, and any choice within it beats a blind one
+        problem = replace(problem, time=None, groups=None)
+        selection = hold_out(problem, rows, 0.25, [seed, 2])
+    words = _describe(problem, selection, "{:,} rows later than those that trained", "{:,} validation rows")
+    return Plan(selection, words, final, final_words, sampled=sampled)
 
 
-def _describe(problem: Problem, splits: list[Split], role: str) -> str:
-    size = sum(split.held.size for split in splits)
-    if problem.time is not None:
-        return f"the latest {size:,} rows" if role == "held-out" else f"{size:,} rows later than those that trained"
-    return f"{size:,} {role} rows" + " in whole groups" * (problem.groups is not None)
+def _describe(problem: Problem, splits: list[Split], by_time: str, otherwise: str) -> str:
+    words = otherwise + " in whole groups" * (problem.groups is not None) if problem.time is None else by_time
+    return words.format(sum(split.held.size for split in splits))

@@ -1,5 +1,6 @@
 """Scoring several models on the same splits."""
 
+import hashlib
 import time
 import warnings
 from collections import defaultdict
@@ -75,10 +76,12 @@ class Scores:
         if k < 2:
             return np.sqrt(within)
         held = np.concatenate([split.held for split in self.splits])
-        between = _mean((self.losses - self.loss[..., None]) ** 2, self.weights) * k / (k - 1)
+        known = np.count_nonzero(~np.isnan(self.losses), axis=2)
+        known = np.where(known > 1, known, np.nan)
+        between = _mean((self.losses - self.loss[..., None]) ** 2, self.weights) * known / (known - 1)
         overlap = held.size / sum(split.train.size for split in self.splits)
         return np.sqrt(
-            np.fmax(between * (1 / k + overlap), within * held.size / k / np.count_nonzero(np.bincount(held)))
+            np.fmax(between * (1 / known + overlap), within * held.size / k / np.count_nonzero(np.bincount(held)))
         )
 
 
@@ -103,7 +106,7 @@ class Judge:
         """
         by_rows = defaultdict(list)
         for index, split in enumerate(splits):
-            by_rows[split.train.tobytes()].append(index)
+            by_rows[hashlib.sha256(split.train.tobytes()).digest()].append(index)
         starts = np.cumsum([0, *(entry.size for entry in entries)])
         found = np.empty((len(self.metrics), 2, starts[-1], len(splits)))
         seconds, weights = np.empty(found.shape[2:]), np.empty(len(splits))

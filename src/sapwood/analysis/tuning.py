@@ -57,7 +57,7 @@ class Tuning(Choice):
         reason = "The simplest cell within one standard error of the best" if self.rule == "1se" else "Chosen"
         if "final" in vars(contest) or contest.selection.seconds.sum() / contest.entries[0].size < _CHEAP_SECONDS:
             return [*notes, f"{reason}: {settings}. {self._quote()}"]
-        return [*notes, f"{reason}: {settings}. Its score flatters it; `.loss_` measures it by {self._measured_on}."]
+        return [*notes, f"{reason}: {settings}. Its score flatters it; .loss_ gives its error on other rows."]
 
 
 def tune(
@@ -104,7 +104,7 @@ def tune(
         near = np.flatnonzero(loss <= loss[best] + scores.se[0, best]) if rule == "1se" else np.empty(0, np.intp)
         return int(near[np.lexsort([loss[near], _complexity(cells)[near]])[0]]) if near.size else best
 
-    judge = make_judge(problem, metric, [entry.model for entry in entries], n_jobs or getattr(model, "n_jobs", None))
+    judge = make_judge(problem, metric, [entry.model for entry in entries], n_jobs)
     return Tuning(Contest(judge, entries, plan, everyone, choose, "Trying settings"), cells, rule)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sapwood.errors import InputError
-from sapwood.views.style import BLUE, INK, ORANGE, axes, label, styled
+from sapwood.views.style import BLUE, COLOURS, INK, ORANGE, axes, label, styled
 
 _MOST_BARS = 20
 
@@ -35,7 +35,7 @@ def draw_splits(splits: Any, ax: Axes | None = None) -> Axes:
     ax = axes(ax, (6.4, 1.5 + (0.15 + 0.15 * len(measures)) * len(table)), grid="x")
     rows, height = np.arange(len(table)), 0.8 / len(measures)
     for place, name in enumerate(measures):
-        ax.barh(rows - 0.4 + (place + 0.5) * height, table[f"{name}_gain"], height, label=name)
+        ax.barh(rows - 0.4 + (place + 0.5) * height, table[f"{name}_gain"], height, color=COLOURS[place], label=name)
     ax.set_yticks(rows, [label(name) for name in table.index])
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="fall in impurity")
     ax.set_title(splits.title)
