@@ -70,7 +70,7 @@ class OutOfBag(NamedTuple):
     """By row, over the trees that left it out."""
 
     sums: np.ndarray  # of their outputs
-    squares: np.ndarray  # of the squares of all their outputs
+    squares: np.ndarray  # of their squared errors or, with several outputs, of the squares of those
     counts: np.ndarray
     label: np.ndarray  # the leading class so far
     loss: np.ndarray  # squared error, or 1 if the label is wrong
@@ -81,12 +81,12 @@ class OutOfBag(NamedTuple):
         if not seen.any():
             return np.inf
         counts, means = self.counts[seen], self.sums[seen] / self.counts[seen, None]
-        length = np.einsum("ij,ij->i", means, means)
-        noise = (self.squares[seen] / counts - length) / (counts - 1)
         if means.shape[1] == 1:
-            error = (means[:, 0] - y[seen]) ** 2
+            error = length = (means[:, 0] - y[seen]) ** 2
         else:
+            length = np.einsum("ij,ij->i", means, means)
             error = length + 1 - 2 * means[np.arange(counts.size), y[seen].astype(np.intp)]
+        noise = (self.squares[seen] / counts - length) / (counts - 1)
         return float(np.average(error - noise, weights=weight[seen]))
 
 
@@ -149,7 +149,7 @@ def _walk_left_out(
                 weight_change += weight[row] * (out.counts[row] == 0)
                 out.counts[row] += 1
                 if width == 1:
-                    out.squares[row] += node.cut * node.cut
+                    out.squares[row] += (node.cut - y[row]) ** 2
                     mean = sums[0] / out.counts[row]
                     loss = 1.0 * ((mean > 0.5) != y[row]) if classify else (mean - y[row]) ** 2
                 else:
