@@ -134,7 +134,11 @@ class Column:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {str(level): position for position, level in enumerate(self.levels)}
+        positions = {str(level): position for position, level in enumerate(self.levels)}
+        for position, level in enumerate(self.levels if len(self.levels) <= 2 else ()):
+            if level in (0, 1):  # a flag comes as True or as 1
+                positions |= dict.fromkeys((str(bool(level)), str(int(level))), position)
+        return positions
 
     def decode(self, number: float) -> Any:
         """Return the value that a number stands for: the inverse of ``encode``."""

@@ -17,6 +17,11 @@ def take_fingerprint(training: Training) -> np.ndarray:
     return np.concatenate([[training.kept.size], np.flatnonzero(training.kept)[rows], hashes])
 
 
+def is_fingerprint(numbers: np.ndarray) -> bool:
+    positions = numbers[1 : 1 + numbers.size // 2]
+    return numbers.size % 2 == 1 and positions.size > 0 and 0 <= positions.min() <= positions.max() < numbers[0]
+
+
 def recognise(fingerprint: np.ndarray, table: Table, y: np.ndarray) -> Literal["training", "overlap", "new"]:
     """Say whether these are the training rows in their order, include a good part of them, or are others."""
     n_rows, (positions, hashes) = fingerprint[0], fingerprint[1:].reshape(2, -1)

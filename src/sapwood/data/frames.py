@@ -53,6 +53,8 @@ class Frame:
 
     def take(self, rows: np.ndarray) -> Any:
         """Return the rows at these positions, as a table that an estimator accepts."""
+        if isinstance(self.source, pa.Table):  # Arrow cannot take from string views
+            return pa.table([_one_array(column).take(rows) for column in self.source.columns], self.names)
         return self.source[rows] if self.names is None else self.source.take(rows)
 
     def require_distinct_names(self) -> None:
@@ -81,7 +83,10 @@ def _plain_names(names: list[Any]) -> list[str | int]:
 def _other_table(source: Any) -> Any:
     """Return an Arrow table for any frame, and an array for the rest."""
     if isinstance(source, dict):
-        return pa.table({str(name): _plain_values(np.asarray(v, object), name) for name, v in source.items()})
+        columns = {str(name): np.array(values, object, ndmin=1) for name, values in source.items()}
+        if len({values.shape for values in columns.values()}) > 1:
+            raise InputError("The columns of X are not all of one length.")
+        return pa.table({name: _plain_values(values, name) for name, values in columns.items()})
     if isinstance(source, np.ma.MaskedArray):
         return np.ma.filled(source.astype(float), np.nan)
     if not isinstance(source, np.ndarray | list | tuple):
@@ -96,7 +101,7 @@ def _other_table(source: Any) -> Any:
         raise InputError("The rows of X are not all of one length.") from None
     if array.dtype.names:
         return pa.table({name: _plain_values(array[name], name) for name in array.dtype.names})
-    return np.asarray(source, object) if array.dtype.kind in "US" else array
+    return np.asarray(source, object) if array.dtype.kind in "UST" else array
 
 
 def _plain_values(column: Any, name: Any) -> Any:

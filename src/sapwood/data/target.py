@@ -14,6 +14,10 @@ _LARGEST_TARGET = 1e100  # sums of squares of squares must stay finite
 def as_vector(values: Any, n_rows: int, what: str) -> np.ndarray:
     """Return one value for each row as a NumPy array."""
     vector = np.asarray(values)
+    if np.ma.is_masked(values):
+        vector = np.array(values.tolist(), object)
+    elif vector.dtype.kind == "T" or (vector.dtype.kind == "U" and not isinstance(values, np.ndarray)):
+        vector = np.asarray(values, object)  # as text, a list's NaN would be the label "nan"
     if vector.ndim == 2 and vector.shape[1] == 1 and what == "y":
         from sklearn.exceptions import DataConversionWarning
 
@@ -42,6 +46,14 @@ def as_numbers(vector: np.ndarray, what: str) -> np.ndarray:
         row = np.argmin(np.abs(numbers) <= _LARGEST_TARGET)
         raise InputError(f"{what} is {numbers[row]} in row {row}. Infinity, or a size past 1e100, cannot be used.")
     return numbers
+
+
+def as_target(vector: np.ndarray) -> np.ndarray:
+    """Return a regressor's target."""
+    try:
+        return as_numbers(vector, "y")
+    except InputError as error:
+        raise InputError(f"{error}{'. For classes, use a classifier.' * isinstance(vector[0], str)}") from None
 
 
 def as_weights(weights: Any, n_rows: int) -> np.ndarray:

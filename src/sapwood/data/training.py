@@ -11,8 +11,9 @@ from sapwood.data.folds import Fold, given_folds, shuffled_folds
 from sapwood.data.frames import Frame
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
-from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_weights
+from sapwood.data.target import as_classes, as_labels, as_target, as_vector, as_weights, class_positions, class_weights
 from sapwood.errors import InputError
+from sapwood.kernels.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,9 @@ def make_training(
     class_weight: Any = None,
     categorical_features: Any = None,
     schema: Schema | None = None,
+    classes: np.ndarray | None = None,
 ) -> Training:
+    """``schema`` and ``classes`` are those of a model that is to be carried on."""
     frame = Frame(X)
     n = frame.n_rows
     if n == 0:
@@ -85,7 +88,10 @@ def make_training(
         raise InputError("fit requires y to be passed, but the target y is None.")
     vector = as_vector(y, n, "y")
     weight = np.ones(n) if sample_weight is None else as_weights(sample_weight, n)
-    classes, target = as_classes(vector) if classify else (None, as_numbers(vector, "y"))
+    if classes is not None:
+        target = class_positions(vector, classes).astype(np.intp)
+    else:
+        classes, target = as_classes(vector) if classify else (None, as_target(vector))
     if classes is not None and class_weight is not None:
         weight = weight * class_weights(class_weight, classes, target, weight)[target]
     kept = weight > 0
@@ -98,6 +104,7 @@ def make_training(
     if sample_weight is not None or class_weight is not None:
         weight = weight / weight.max()
         weight /= weight.mean()
+    require_memory(frame.n_rows * frame.n_columns, f"At a byte a cell, a table of {n:,} × {frame.n_columns:,}")
     schema = schema or Schema.infer(frame, categorical_features)
     name = getattr(y, "name", None)
     target_name = name if isinstance(name, str) and name else None

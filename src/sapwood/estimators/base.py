@@ -14,6 +14,7 @@ from sapwood.data.target import as_numbers, as_vector, class_positions
 from sapwood.data.training import Training, make_training
 from sapwood.estimators.parameters import COMMON, Allowed, check
 from sapwood.kernels.threads import thread_count
+from sapwood.model.checks import require_array
 from sapwood.model.ensemble import Ensemble
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Estimator(BaseEstimator):
     n_jobs: int | None
     categorical_features: Any
     ensemble_: Ensemble
+    _fingerprint: np.ndarray
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a table as it comes. ``groups`` keeps a group's rows together wherever rows are held out."""
@@ -45,10 +47,9 @@ class Estimator(BaseEstimator):
         """Check and encode a table once, for any number of calls of ``fit_prepared``."""
         self._check_parameters()
         class_weight = getattr(self, "class_weight", None)
-        schema = self.schema_ if self._carries_on else None
-        return make_training(
-            X, y, isinstance(self, Classifier), sample_weight, groups, class_weight, self.categorical_features, schema
-        )
+        classify, columns = isinstance(self, Classifier), self.categorical_features
+        known = (self.schema_, getattr(self, "classes_", None)) if self._carries_on else (None, None)
+        return make_training(X, y, classify, sample_weight, groups, class_weight, columns, *known)
 
     def fit_prepared(self, training: Training, **options: Any) -> Self:
         """Fit to the result of ``prepare``. If this fails or is interrupted, an earlier fit stays as it was."""
@@ -84,8 +85,17 @@ class Estimator(BaseEstimator):
     def _to_save(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._saved}
 
-    def _check_loaded(self) -> None:
-        """Raise ``ValueError`` if attributes that were read from a file do not agree with each other."""
+    def _restore(self) -> None:
+        """Finish the attributes that were read from a file. Raise ``ValueError`` if they disagree."""
+
+    @staticmethod
+    def _by_given_row(training: Training, prediction: np.ndarray) -> np.ndarray:
+        """Return predictions of the training rows, with NaN for those of weight zero and a column for each class."""
+        return training.spread(prediction[:, :1] if training.n_classes == 1 else prediction, np.nan)
+
+    def _require_training_predictions(self, prediction: Any) -> None:
+        shape = self._fingerprint[0], *np.shape(getattr(self, "classes_", 0))
+        require_array(prediction, np.float64, shape, "the list of held-out predictions")
 
     def _require_fitted(self) -> None:
         if "ensemble_" not in self.__dict__:

@@ -6,23 +6,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import Training
 from sapwood.engine.boost.inputs import MAX_BINS
-from sapwood.engine.boost.losses import SquaredError
-from sapwood.engine.boost.problem import Problem
-from sapwood.engine.boost.recipe import fit_default
-from sapwood.engine.boost.state import Settings
-from sapwood.engine.boost.stopping import Fitted, Run, fit_plain
 from sapwood.errors import InputError
-from sapwood.estimators import boost_options as options
 from sapwood.estimators import parameters as allow
 from sapwood.estimators.base import Classifier, Estimator, Regressor
-from sapwood.estimators.intervals import Calibration, calibrate
+from sapwood.estimators.boost_fitting import as_offset, boost, calibrate_intervals, pose
+from sapwood.estimators.boost_options import REGRESSION_LOSSES
+from sapwood.estimators.intervals import restore_calibration
 from sapwood.estimators.parameters import NONE, Allowed
-from sapwood.kernels.random import stream_keys
-from sapwood.model.checks import require, require_vector
-from sapwood.model.ensemble import Ensemble
+from sapwood.model.checks import require, require_array, require_vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,7 +87,10 @@ class Boost(Estimator):
     _saved = (*Estimator._saved, "learning_rate_", "round_ends_", "held_out_prediction_", "_history", "_calibration")
 
     round_ends_: np.ndarray
+    learning_rate_: float
+    held_out_prediction_: np.ndarray | None
     _history: np.ndarray
+    _calibration: Any
 
     def __init__(
         self,
@@ -143,23 +139,13 @@ class Boost(Estimator):
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
     def _fit(self, training: Training, seed: int, eval_set: Any = None, offset: Any = None) -> dict[str, Any]:
-        self._refuse_idle_parameters(eval_set is not None)
-        problem = self._pose(training, eval_set, offset)
-        given = options.given_settings(self, training.table.n_columns)
-        metric = options.stopping_metric(self.metric, problem.loss.link, problem.y, problem.weight, training.n_classes)
-        rate, threads, held_out = self.learning_rate and float(self.learning_rate), self._threads, None
-        if self.n_estimators == "auto":
-            result = fit_default(problem, self.cv, given, rate, self.max_bins, metric, self.callback, seed, threads)
-            if eval_set is None:
-                held_out = training.spread(result.model.respond(result.held_out), np.nan)
-        else:
-            key, bins = int(stream_keys(seed, 1)[0]), int(self.max_bins or MAX_BINS)
-            n_rounds = int(self.n_estimators) - problem.earlier_rounds
-            if n_rounds == 0:
-                return {}
-            booster = problem.booster(problem.roles(), Settings(**given), bins, MAX_BINS, False, key, threads)
-            run = Run(problem, [booster], 1, metric, self.callback, rounds_before=problem.earlier_rounds)
-            result = fit_plain(run, rate or 0.1, n_rounds, self.early_stopping_rounds)
+        problem = pose(self, training, eval_set, offset)
+        if problem.earlier_rounds == self.n_estimators:
+            return {}
+        result = boost(self, problem, seed, self._threads)
+        held_out = None
+        if self.n_estimators == "auto" and eval_set is None:
+            held_out = self._by_given_row(training, result.model.respond(result.held_out))
         history, round_ends = result.history, result.round_ends
         if problem.earlier:
             history = np.vstack([self._history, history])
@@ -170,68 +156,19 @@ class Boost(Estimator):
             "round_ends_": round_ends,
             "held_out_prediction_": held_out,
             "_history": history,
-            "_calibration": None if training.n_classes else _calibrate(problem, result, seed),
+            "_calibration": None if training.n_classes else calibrate_intervals(problem, result, seed),
         }
 
-    def _refuse_idle_parameters(self, has_eval_set: bool) -> None:
-        auto = self.n_estimators == "auto"
-        needs = {
-            "cv": (auto and not has_eval_set, 'n_estimators="auto" and no eval_set'),
-            "metric": (auto or has_eval_set, 'n_estimators="auto" or an eval_set'),
-            "early_stopping_rounds": (not auto and has_eval_set, "a count for n_estimators and an eval_set"),
-            "warm_start": (not auto, "a count for n_estimators"),
-        }
-        for name, (is_met, words) in needs.items():
-            if not is_met and getattr(self, name) is not None and getattr(self, name) is not False:
-                raise InputError(f"{name} has no effect here: it needs {words}.")
-
-    def _pose(self, training: Training, eval_set: Any, offset: Any) -> Problem:
-        loss, table, y, weight = options.choose_loss(self, training), training.table, training.y, training.weight
-        if offset is not None and training.n_classes > 2:
-            raise InputError("offset needs a number or two classes as the target.")
-        offsets = np.zeros(1) if offset is None else _as_offset(offset, training.kept.size)[training.kept]
-        loss.check(training.spread(y, 1))
-        if eval_set is not None:
-            eval_set = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
-            if not isinstance(eval_set, tuple | list) or not 2 <= len(eval_set) <= 4 or isinstance(eval_set[0], tuple):
-                raise InputError("eval_set must be one pair (X, y), optionally followed by weights and offsets.")
-            X_held, y_held, held_weight, held_offset = (*eval_set, None, None)[:4]
-            held = training.schema.encode(X_held, "eval_set")
-            n = held.n_rows
-            y_held = as_vector(y_held, n, "eval_set's y")
-            y_held = (
-                as_numbers(y_held, "eval_set's y")
-                if training.classes is None
-                else class_positions(y_held, training.classes)
-            )
-            held_weight = np.ones(n) if held_weight is None else as_weights(held_weight, n)
-            if not held_weight.any() or (held_offset is None) != (offset is None):
-                raise InputError(
-                    "eval_set needs rows of positive weight, and offsets just if the training rows have them."
-                )
-            loss.check(y_held)
-            table, y = table.append(held), np.concatenate([y, y_held])
-            weight = np.concatenate([weight, held_weight / held_weight.mean()])
-            offsets = offsets if offset is None else np.concatenate([offsets, _as_offset(held_offset, n)])
-        directions = options.monotone_directions(self.monotonic_cst, training)
-        groups = options.interaction_groups(self.interaction_cst, training.schema)
-        if not self._carries_on:
-            return Problem(training, loss, table, y, weight, offsets, directions, groups)
-        same_classes = training.classes is None or np.array_equal(training.classes, self.classes_)
-        if int(self.n_estimators) < self.n_estimators_ or not same_classes or loss.link != self.ensemble_.link:
-            raise InputError(f"warm_start needs the same classes and loss, and {self.n_estimators_} rounds or more.")
-        if self.round_ends_[0] != training.n_outputs or self.held_out_prediction_ is not None:
-            raise InputError("warm_start cannot carry on from an automatic model.")
-        return Problem(
-            training, loss, table, y, weight, offsets, directions, groups, self.ensemble_, self.n_estimators_
-        )
-
-    def _check_loaded(self) -> None:
-        require_vector(self._history.ravel(), np.float64, 3 * len(self._history), "the history")
-        require_vector(self.round_ends_, np.int64, len(self._history), "the list of rounds")
+    def _restore(self) -> None:
+        require_vector(self.round_ends_, np.int64, None, "the list of rounds")
+        require_array(self._history, np.float64, (self.round_ends_.size, 3), "the history")
         is_rising = (np.diff(self.round_ends_, prepend=0) > 0).all()
         require(is_rising and self.round_ends_[-1] == self.ensemble_.trees.n_trees, "the rounds do not match the trees")
-        self._calibration: Any = self._calibration and Calibration(*self._calibration).checked(self.schema_)
+        require(self.ensemble_.link != "shares" and self.ensemble_.divisor == 1, "its trees are not boosted")
+        allow.check("learning_rate_", self.learning_rate_, allow.POSITIVE)
+        if self.held_out_prediction_ is not None:
+            self._require_training_predictions(self.held_out_prediction_)
+        self._calibration = restore_calibration(self._calibration, self.schema_)
 
     @property
     def n_estimators_(self) -> int:
@@ -257,11 +194,10 @@ class Boost(Estimator):
         return shorter
 
     def _raw(self, X: Any, offset: Any = None) -> np.ndarray:
-        raw = super()._raw(X)
-        return self._add_offset(raw, offset)
+        return self._add_offset(super()._raw(X), offset)
 
     def _add_offset(self, raw: np.ndarray, offset: Any) -> np.ndarray:
-        return raw if offset is None else raw + _as_offset(offset, len(raw))[:, None]
+        return raw if offset is None else raw + as_offset(offset, *raw.shape)[:, None]
 
     def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         table, model, first = self.encode(X), self._model, 0
@@ -272,27 +208,10 @@ class Boost(Estimator):
             yield model.respond(raw)
 
 
-def _calibrate(problem: Problem, result: Fitted, seed: int) -> Calibration | None:
-    def fit_sizes(half: Training) -> Ensemble:
-        p = half.table.n_columns
-        free = np.zeros(p, np.int64), np.zeros((0, p), np.uint8)
-        sizes = Problem(half, SquaredError(), half.table, half.y, half.weight, np.zeros(1), *free)
-        settings = Settings(max_leaves=4, min_rows=max(15, half.y.size // 60), subsample=0.7, node_share=0.5)
-        booster = sizes.booster(sizes.roles(), settings, 32, MAX_BINS, False, seed, 1)
-        return fit_plain(Run(sizes, [booster], 1), 0.15, min(8 + half.y.size // 100, 60), None).model
-
-    prediction = result.model.respond(result.held_out)
-    return calibrate(result.model, problem.table, problem.y, problem.weight, prediction, fit_sizes, seed)
-
-
-def _as_offset(offset: Any, n_rows: int) -> np.ndarray:
-    return as_numbers(as_vector(np.full(n_rows, offset) if np.isscalar(offset) else offset, n_rows, "offset"), "offset")
-
-
 class BoostRegressor(Regressor, Boost):
     __doc__ = Boost.__doc__
     _allowed: ClassVar[dict[str, Allowed]] = Boost._allowed | {
-        "loss": allow.one_of(*options.REGRESSION_LOSSES) | allow.FUNCTION
+        "loss": allow.one_of(*REGRESSION_LOSSES) | allow.FUNCTION
     }
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -309,7 +228,8 @@ class BoostRegressor(Regressor, Boost):
         if self._calibration is None:
             raise InputError('An interval needs held-out rows: fit with an eval_set, or with n_estimators="auto".')
         prediction = self._model.respond(self._add_offset(self._model.raw(table, self._threads), offset))
-        return self._calibration.interval(self.schema_, table, prediction, coverage, self._threads)
+        bounds = self._calibration.interval(self.schema_, table, prediction, coverage, self._threads)
+        return np.maximum(bounds, 0) if self._model.link == "log" else bounds
 
 
 class BoostClassifier(Classifier, Boost):

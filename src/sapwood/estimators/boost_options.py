@@ -1,6 +1,5 @@
 """From a boosted model's parameters to what the engine takes."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,19 @@ _SETTINGS = {
     "subsample": ("subsample", float),
     "max_features_per_node": ("node_share", float),
 }
+
+
+def refuse_idle_parameters(model: Any, has_eval_set: bool) -> None:
+    auto = model.n_estimators == "auto"
+    needs = {
+        "cv": (auto and not has_eval_set, 'n_estimators="auto" and no eval_set'),
+        "metric": (auto or has_eval_set, 'n_estimators="auto" or an eval_set'),
+        "early_stopping_rounds": (not auto and has_eval_set, "a count for n_estimators and an eval_set"),
+        "warm_start": (not auto, "a count for n_estimators"),
+    }
+    for name, (is_met, words) in needs.items():
+        if not is_met and getattr(model, name) is not None and getattr(model, name) is not False:
+            raise InputError(f"{name} has no effect here: it needs {words}.")
 
 
 def choose_loss(model: Any, training: Training) -> losses.Loss:
@@ -65,7 +77,7 @@ def monotone_directions(constraints: Any, training: Training) -> np.ndarray:
     directions = np.zeros(len(schema.columns), np.int64)
     if constraints is None:
         return directions
-    if not isinstance(constraints, Mapping):
+    if not hasattr(constraints, "items"):
         if len(constraints) != directions.size:
             raise InputError(f"monotonic_cst has {len(constraints)} entries for {directions.size} columns.")
         constraints = dict(zip(schema.names, constraints, strict=True))
@@ -107,9 +119,14 @@ def stopping_metric(metric: Any, link: str, y: np.ndarray, weight: np.ndarray, n
     echo.classes_, echo.predict_proba = np.arange(max(n_classes, 2)), _named("predict_proba", lambda given: given)
     echo.predict = _named("predict", lambda given: given.argmax(axis=1) if n_classes else given)
     scorer, weighted = get_scorer(metric), (weight != 1).any()
-    return lambda rows, raw: (
-        -scorer(echo, respond(link, raw), y[rows], **({"sample_weight": weight[rows]} if weighted else {}))
-    )
+
+    def loss(rows: np.ndarray, raw: np.ndarray) -> float:
+        try:
+            return -scorer(echo, respond(link, raw), y[rows], **{"sample_weight": weight[rows]} if weighted else {})
+        except (ValueError, AttributeError, TypeError) as error:
+            raise InputError(f"metric {metric!r} cannot score these rows: {error}") from None
+
+    return loss
 
 
 def _named(name: str, function: Any) -> Any:

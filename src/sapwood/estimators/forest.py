@@ -13,14 +13,16 @@ from sapwood.engine.cart.pilots import choose_rules, gather
 from sapwood.engine.cart.state import CRITERIA, SQUARED_ERROR, Rules
 from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier, Estimator, Regressor
-from sapwood.estimators.intervals import Calibration, calibrate
-from sapwood.estimators.parameters import AUTO, COLUMNS, NONE, SHARE, Allowed, count, count_columns, one_of
-from sapwood.model.checks import require
+from sapwood.estimators.intervals import calibrate, restore_calibration
+from sapwood.estimators.parameters import AUTO, COLUMNS, NONE, SHARE, Allowed, check, count, count_columns, one_of
+from sapwood.kernels.memory import memory_limit, require_memory
+from sapwood.model.checks import require, require_vector
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.quantiles import LeafTargets, leaf_targets, predict_quantiles
 
 MAX_TREES = 1_000_000
 _AUTO_BINS = 255
+_MOST_BYTES_A_ROW = 200  # of one tree: two nodes and a leaf's shares, each held twice while batches are joined
 
 
 class Forest(Estimator):
@@ -91,6 +93,9 @@ class Forest(Estimator):
         batches: list[Batch] = []
         if tuned:
             rules, batches = choose_rules(planter, training, rules, n_trees, self.min_samples_leaf == "auto", threads)
+        if _MOST_BYTES_A_ROW * y.size * n_trees > memory_limit():
+            batches = batches or planter.grow(rules, 0, min(threads, n_trees))
+            _require_room(batches, n_trees)
         batches += planter.grow(rules, sum(batch.trees.n_trees for batch in batches), n_trees)
         model, left_out, members = gather(training, batches)
         oob, curve = out_of_bag(model, left_out, training.table, y, weight, threads)
@@ -100,7 +105,7 @@ class Forest(Estimator):
             "ensemble_": model,
             "max_features_": rules.max_features,
             "min_samples_leaf_": rules.min_leaf,
-            "oob_prediction_": training.spread(prediction[:, :1] if training.n_classes == 1 else prediction, np.nan),
+            "oob_prediction_": self._by_given_row(training, prediction),
             "oob_curve_": curve,
             "_kept": training.kept,
             "_groups": training.groups,
@@ -119,15 +124,17 @@ class Forest(Estimator):
         n_draws = int(size) if isinstance(size, Integral) else max(1, round(size * n_units))
         return Bags(seed, training.y.size, n_draws, training.groups)
 
-    def _check_loaded(self) -> None:
-        n_rows = int(np.count_nonzero(self._kept))
-        require(self._kept.dtype == bool and self._kept.shape == self.oob_prediction_.shape[:1], "rows disagree")
-        require(self.oob_curve_.shape == (self.ensemble_.trees.n_trees,), "the out-of-bag curve has the wrong length")
-        require(n_rows > 0 and count(1).test(self._n_draws), "the bags are empty")
-        groups = self._groups
-        require(
-            groups is None or (groups.shape == (n_rows,) and 0 <= groups.min() <= groups.max() < n_rows), "bad groups"
-        )
+    def _restore(self) -> None:
+        self._require_training_predictions(self.oob_prediction_)
+        require_vector(self._kept, bool, len(self.oob_prediction_), "the list of training rows")
+        require_vector(self.oob_curve_, np.float64, self.ensemble_.trees.n_trees, "the out-of-bag curve")
+        require(self._kept.any() and not (self.oob_curve_ < 0).any(), "the out-of-bag figures are wrong")
+        require(self.ensemble_.link in ("identity", "shares"), "its trees are boosted")
+        for name in ("max_features_", "min_samples_leaf_", "_n_draws"):
+            check(name, getattr(self, name), count(1))
+        if self._groups is not None:
+            require_vector(self._groups, np.int64, self._kept.sum(), "the list of groups")
+            require(0 <= self._groups.min() <= self._groups.max() < self._groups.size, "a group is unknown")
 
     @property
     def oob_error_(self) -> float:
@@ -149,10 +156,19 @@ class Forest(Estimator):
         return proximity(self, X, n_neighbors)
 
 
+def _require_room(first: list[Batch], n_trees: int) -> None:
+    """Refuse a forest that cannot fit in memory, to judge by its first trees."""
+    n_bytes = sum(array.nbytes for batch in first for array in (*batch.trees, batch.left_out, batch.members))
+    what = f"A forest of {n_trees:,} such trees (a larger min_samples_leaf or a smaller max_samples shrinks them)"
+    require_memory(2 * n_bytes / sum(batch.trees.n_trees for batch in first) * n_trees, what)
+
+
 class ForestRegressor(Regressor, Forest):
     __doc__ = Forest.__doc__
     _allowed: ClassVar[dict[str, Allowed]] = Forest._allowed | {"criterion": one_of("squared_error")}
     _saved = (*Forest._saved, "_leaf_targets", "_calibration")
+    _leaf_targets: Any
+    _calibration: Any
 
     def _fit_further(
         self, training: Training, seed: int, model: Ensemble, oob: np.ndarray, members: np.ndarray
@@ -168,11 +184,11 @@ class ForestRegressor(Regressor, Forest):
         calibration = calibrate(model, training.table, training.y, training.weight, oob, fit_sizes, seed)
         return {"_leaf_targets": leaf_targets(training.y, training.weight, members), "_calibration": calibration}
 
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        self._leaf_targets: LeafTargets = LeafTargets(*self._leaf_targets)
+    def _restore(self) -> None:
+        super()._restore()
+        self._leaf_targets = LeafTargets(**self._leaf_targets)
         self._leaf_targets.check(self.ensemble_.trees)
-        self._calibration: Any = self._calibration and Calibration(*self._calibration).checked(self.schema_)
+        self._calibration = restore_calibration(self._calibration, self.schema_)
 
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
         """Return quantiles of the target, by row and level ``q``, from the training targets in the row's leaves."""

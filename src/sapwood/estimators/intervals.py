@@ -6,7 +6,7 @@ other, both ways round, so the scaled residuals that calibrate it are as new to 
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from sapwood.data.schema import Schema
 from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.errors import InputError
-from sapwood.estimators.parameters import check, number
+from sapwood.estimators.parameters import NOT_NEGATIVE, check, number
 from sapwood.model.checks import check_ensemble, require, require_vector
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import make_features
@@ -45,14 +45,6 @@ class Calibration(NamedTuple):
             _narrow(schema, self.columns), features, self.trees, np.array([self.intercept]), "identity", self.divisor
         )
 
-    def checked(self, schema: Schema) -> "Calibration":
-        require_vector(self.scores, np.float64, None, "the calibration")
-        require_vector(self.shares, np.float64, self.scores.size, "the calibration")
-        require(self.scores.size and 0 <= self.mean_size < np.inf, "the calibration is empty")
-        if model := self.size_model(schema):
-            check_ensemble(model)
-        return self
-
     def interval(
         self, schema: Schema, table: Table, prediction: np.ndarray, coverage: float, threads: int
     ) -> np.ndarray:
@@ -64,6 +56,22 @@ class Calibration(NamedTuple):
         if model := self.size_model(schema):
             half *= _sizes(model, _widen(table, self.columns, prediction), threads)
         return np.column_stack([prediction - half, prediction + half])
+
+
+def restore_calibration(saved: dict[str, Any] | None, schema: Schema) -> Calibration | None:
+    """Return the calibration that a model file holds, checked."""
+    if saved is None:
+        return None
+    found = Calibration(**saved)._replace(trees=None if saved["trees"] is None else Trees(**saved["trees"]))
+    require_vector(found.scores, np.float64, None, "the calibration")
+    require_vector(found.shares, np.float64, found.scores.size, "the calibration")
+    require_vector(found.columns, np.int64, None, "the calibration")
+    require(found.scores.size and 0 <= found.scores.min() <= found.scores.max() < np.inf, "the calibration is wrong")
+    require(np.isin(found.columns, np.arange(len(schema.columns))).all(), "the calibration names an unknown column")
+    check("mean_size", found.mean_size, NOT_NEGATIVE)
+    if model := found.size_model(schema):
+        check_ensemble(model)
+    return found
 
 
 def calibrate(

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 import sapwood
-from sapwood.errors import InputError
+from sapwood.data.fingerprint import is_fingerprint
+from sapwood.data.target import MAX_CLASSES, as_classes
 from sapwood.estimators.base import Classifier, Estimator
+from sapwood.estimators.parameters import MAPPING, NONE, TEXT, check, count
 from sapwood.model.checks import require, require_vector
 from sapwood.model.file import reading_model, write_model
 
@@ -31,12 +33,10 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
 
 def _as_data(value: Any, default: Any) -> Any:
     """A splitter, a generator or a function is code, which a file cannot hold: the default takes its place."""
-    if isinstance(value, Mapping):
-        return dict(value)
     if isinstance(value, str | int | float | np.generic | np.ndarray | None):
         return value
     if hasattr(value, "__len__") and hasattr(value, "__iter__"):
-        return [_as_data(item, None) for item in value]
+        return dict(value) if isinstance(value, Mapping) else [_as_data(item, None) for item in value]
     return default
 
 
@@ -44,20 +44,26 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Open a saved model. The file holds no code and is checked, so it is safe to open whoever wrote it."""
     with reading_model(path) as (ensemble, content):
         require(content["estimator"] in _NAMES, "it holds no known estimator")
-        model = getattr(sapwood, content["estimator"])(**content["parameters"])
+        model = getattr(sapwood, content["estimator"])()
+        for name in content["parameters"].keys() - model.get_params():
+            raise ValueError(f"this sapwood, {sapwood.__version__}, has no parameter {name!r}; a newer one may")
+        model.set_params(**content["parameters"])._check_parameters()
         model.__dict__.update({name: content["fitted"][name.strip("_")] for name in model._saved}, ensemble_=ensemble)
         n_classes = 0
         if isinstance(model, Classifier):
-            model.classes_ = content["classes"]
-            (n_classes,) = model.classes_.shape
-            require(n_classes, "it has no classes")
+            model.classes_ = _checked_classes(content["classes"])
+            n_classes = model.classes_.size
         require(ensemble.n_outputs == (n_classes if n_classes > 2 else 1), "its outputs do not match its classes")
         require((ensemble.link in ("shares", "logit")) == (n_classes > 0), "its link does not suit its task")
         require_vector(model._fingerprint, np.int64, None, "the fingerprint")
-        require(isinstance(model.notes_, dict) and type(model.seed_) is int and model.seed_ >= 0, "its notes are wrong")
-        try:
-            model._check_parameters()
-        except InputError as error:
-            raise ValueError(error) from None
-        model._check_loaded()
+        require(is_fingerprint(model._fingerprint), "its fingerprint is wrong")
+        for name, allowed in {"seed_": count(0, 2**63 - 1), "target_name_": TEXT | NONE, "notes_": MAPPING}.items():
+            check(name, getattr(model, name), allowed)
+        model._restore()
     return model
+
+
+def _checked_classes(classes: np.ndarray) -> np.ndarray:
+    require(classes.ndim == 1 and 0 < classes.size <= MAX_CLASSES, "it has too few or too many classes")
+    require(classes.dtype.kind in "biufmMOSU" and np.array_equal(as_classes(classes)[0], classes), "a class is wrong")
+    return classes

@@ -13,7 +13,8 @@ from sapwood.engine.cart.validation import as_ensemble, grow_and_validate
 from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier, Estimator, Regressor
 from sapwood.estimators.parameters import FLAG, FOLDS, NOT_NEGATIVE, Allowed, check, count, one_of
-from sapwood.model.checks import check_trees, require
+from sapwood.model.checks import check_trees, require, require_array, require_vector
+from sapwood.model.nodes import Trees
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,6 +57,8 @@ class Tree(Estimator):
         "cv": FOLDS,
         "cv_rule": one_of("geometric", "lower"),
     }
+    _unpruned: Any
+    _quartiles: Any
     _residuals: Any  # the training rows' leaves and residuals, which a file does not hold
     _saved = (*Estimator._saved, "_unpruned", "_leaf_squares", "_measure", "_cv_losses", "_step", "_quartiles")
 
@@ -110,16 +113,24 @@ class Tree(Estimator):
             "_full": full,
         }
 
-    def _check_loaded(self) -> None:
-        model = self.ensemble_
+    def _restore(self) -> None:
+        model, is_regressor = self.ensemble_, isinstance(self, Regressor)
+        self._unpruned, self._residuals = Trees(**self._unpruned), None
         check_trees(self._unpruned, model.schema, model.features, model.n_outputs)
         require(self._unpruned.n_trees == model.trees.n_trees == 1, "a tree model has one tree")
-        self._full = FullTree(self._unpruned, model.n_outputs, self._leaf_squares)
+        require(model.link in ("identity", "shares") and not model.features.numbers.size, "its tree is boosted")
+        check("measure", self._measure, one_of("squared_error") if is_regressor else self._allowed["prune_by"])
+        if is_regressor:
+            require_vector(self._leaf_squares, np.float64, self._unpruned.nodes.size, "the list of squares")
+            require_array(self._quartiles, np.float64, (len(self._quartiles), 6), "the list of quartiles")
+        self._full = FullTree(self._unpruned, model.n_outputs, self._leaf_squares if is_regressor else None)
         steps = self._full.alphas(self._measure).size
-        require(self._cv_losses is None or self._cv_losses.shape == (2, steps), "the path has the wrong length")
-        self.full_nodes_ = self._full.prune(self._measure, self._step)[1]
-        require(self._step >= 0 and self.full_nodes_.size == model.trees.nodes.size, "the pruning is wrong")
-        self._residuals = None
+        if self._cv_losses is not None:
+            require_array(self._cv_losses, np.float64, (2, steps), "the path")
+        check("step", self._step, count(0, steps - 1))
+        pruned, self.full_nodes_ = self._full.prune(self._measure, self._step)
+        require(np.array_equal(pruned.left, model.trees.left), "the pruned tree is no part of the whole one")
+        require(np.count_nonzero(self._sizes == self.n_leaves_) == 1, "the pruned tree is not on the path")
 
     @property
     def full_tree_(self) -> FullTree:

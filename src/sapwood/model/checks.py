@@ -1,5 +1,7 @@
 """Proving that arrays from a file are trees, before a kernel without bounds checks reads them."""
 
+from typing import Any
+
 import numpy as np
 
 from sapwood.data.schema import Schema
@@ -14,16 +16,21 @@ def require(condition: object, complaint: str) -> None:
         raise ValueError(complaint)
 
 
-def require_vector(array: object, dtype: object, size: int | None, what: str) -> None:
-    is_right = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == dtype
-    require(is_right and size in (None, np.size(array)), f"{what} has the wrong type or size")  # type: ignore[arg-type]
+def require_array(array: object, dtype: object, shape: tuple[int, ...], what: str) -> None:
+    is_right = isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
+    require(is_right, f"{what} has the wrong type or size")
+
+
+def require_vector(array: Any, dtype: object, size: int | None, what: str) -> None:
+    require_array(array, dtype, (np.size(array) if size is None else size,), what)
 
 
 def check_ensemble(model: Ensemble) -> None:
     n_columns, (source, starts, numbers) = len(model.schema.columns), model.features
     require_vector(model.intercept, np.float64, None, "the intercept")
     require(model.n_outputs > 0 and np.isfinite(model.intercept).all(), "the intercept is not a number")
-    require(model.link in LINKS and 1 <= model.divisor < np.inf, "the link is unknown")
+    require(isinstance(model.link, str) and model.link in LINKS, "the link is unknown")
+    require(isinstance(model.divisor, int | float) and 1 <= model.divisor < 2**53, "the divisor is out of range")
     require_vector(source, np.int64, None, "the list of features")
     require_vector(numbers, np.float64, None, "the table of levels")
     _check_starts(starts, source.size, numbers.size)
@@ -74,6 +81,7 @@ def _first_wrong_node(trees: Trees, n_levels: np.ndarray, n_outputs: int, parent
     for tree in range(trees.starts.size - 1):
         root, end = trees.starts[tree], trees.starts[tree + 1]
         pool = trees.pool[trees.pool_starts[tree] : trees.pool_starts[tree + 1]]
+        listed = 0  # no two nodes share a list, so this check takes linear time
         for index in range(root, end):
             node = trees.nodes[index]
             cut, test, left = node.cut, i64(node.test), root + node.child
@@ -81,8 +89,9 @@ def _first_wrong_node(trees: Trees, n_levels: np.ndarray, n_outputs: int, parent
             if parents[index] != (index > root) or (test & CHAINED and (index == root or test & LEAF)):
                 return index
             if test & LEAF:
-                is_right = _list_end(pool, cut, 2, n_outputs, False) >= 0 if test & POOLED else np.isfinite(cut)
-                if not is_right or number >= n_outputs or test & MASK:
+                last = _list_end(pool, cut, 2, n_outputs, False) if test & POOLED else 0
+                listed += last - i64(cut) if test & POOLED else 0
+                if last < 0 or listed > pool.size or not np.isfinite(cut) or number >= n_outputs or test & MASK:
                     return index
                 continue
             if not index < left < end - 1 or parents[left] or parents[left + 1] or number >= n_levels.size:
@@ -92,7 +101,9 @@ def _first_wrong_node(trees: Trees, n_levels: np.ndarray, n_outputs: int, parent
                 is_right = test & POOLED == 0 and n_levels[number] <= MASK_LEVELS and 1 <= cut < 1 << n_levels[number]
             elif test & POOLED:
                 others = _list_end(pool, cut, 1, n_levels[number], True)
-                is_right = others > i64(cut) + 1 and _list_end(pool, float(others), 1, n_levels[number], True) >= 0
+                last = _list_end(pool, float(others), 1, n_levels[number], True)
+                listed += last - i64(cut)
+                is_right = others > i64(cut) + 1 and last >= 0 and listed <= pool.size
             else:
                 is_right = cut == cut and n_levels[number] == 0
             if not is_right:

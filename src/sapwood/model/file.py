@@ -1,11 +1,15 @@
-"""The model file: a zip of one JSON document and ``.npy`` arrays, with no pickle."""
+"""The model file: a zip of one JSON document and ``.npy`` arrays, with no pickle. See docs/model-file.md.
+
+A record is a JSON object with a key for each field. What JSON lacks is an object with one key that starts with $.
+"""
 
 import json
+import math
 import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +19,7 @@ from sapwood.data.column import KINDS, Column
 from sapwood.data.output import replacing
 from sapwood.data.schema import Schema
 from sapwood.errors import InputError
+from sapwood.kernels.memory import require_memory
 from sapwood.model.checks import check_ensemble, require
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import Features
@@ -22,43 +27,22 @@ from sapwood.model.nodes import Trees
 
 FORMAT = 1
 _DOCUMENT = "model.json"
-_MOST_PACKING = (
-    100  # we store without compression; a file that unpacks to more than this many times its size is refused
-)
-_RECORDS = {"trees": Trees, "features": Features}
+_MOST_PACKING = 100  # times its size that a file may unpack to; ours are not compressed
 
 
 def write_model(path: str | os.PathLike[str], model: Ensemble, content: dict[str, Any]) -> None:
-    """Save a model with further content: plain data, arrays and trees."""
+    """Save a model with further content: plain data, arrays and named tuples of those."""
+    columns = [{field.name: getattr(column, field.name) for field in fields(Column)} for column in model.schema.columns]
+    document = {
+        "format": FORMAT,
+        **content,
+        "schema": {"named": model.schema.named, "columns": columns},
+        "model": {name: getattr(model, name) for name in ("features", "trees", "intercept", "link", "divisor")},
+    }
     arrays: dict[str, np.ndarray] = {}
-
-    def plain(value: Any, name: str) -> Any:
-        if isinstance(value, Trees | Features):
-            return {type(value).__name__.lower(): [plain(v, f"{name}.{k}") for k, v in value._asdict().items()]}
-        if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-            entry = f"{name}.npy" if f"{name}.npy" not in arrays else f"{name}.{len(arrays)}.npy"
-            arrays[entry] = value
-            return {"array": entry}
-        if isinstance(value, np.ndarray):
-            return {"objects": plain(value.tolist(), name)}
-        if isinstance(value, dict):
-            named = ((key, key if isinstance(key, str) and key.isidentifier() else "") for key in value)
-            return {
-                "pairs": [[plain(key, name), plain(value[key], f"{name}.{tail}".strip("._"))] for key, tail in named]
-            }
-        if isinstance(value, list | tuple):
-            fields = getattr(value, "_fields", None)
-            return [plain(item, f"{name}.{fields[i]}" if fields else name) for i, item in enumerate(value)]
-        value = value.item() if isinstance(value, np.generic) else value
-        if not isinstance(value, str | int | float | None):
-            raise InputError(f"A model file cannot hold {value!r}.")
-        return value
-
-    parts = {name: getattr(model, name) for name in ("features", "trees", "intercept", "link", "divisor")}
-    schema = {"named": model.schema.named, "columns": [asdict(column) for column in model.schema.columns]}
-    document = {"format": FORMAT, "schema": schema, "model": plain(parts, ""), "content": plain(content, "")}
+    text = json.dumps(_pack(document, "", arrays), allow_nan=False)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document))
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
@@ -67,42 +51,77 @@ def write_model(path: str | os.PathLike[str], model: Ensemble, content: dict[str
 @contextmanager
 def reading_model(path: str | os.PathLike[str]) -> Iterator[tuple[Ensemble, dict[str, Any]]]:
     """Yield a checked model and its further content. Any fault, also in the block, is put down to the file."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(entry.file_size for entry in archive.infolist())
-            require(
-                unpacked <= _MOST_PACKING * Path(path).stat().st_size,
-                f"it unpacks to over {_MOST_PACKING} times its size",
-            )
-            document = json.loads(archive.read(_DOCUMENT))
-            if document["format"] > FORMAT:
-                raise InputError(f"{path} has format {document['format']}, from a newer sapwood. Upgrade to open it.")
-            require(document["format"] == FORMAT, "its format is unknown")
-            unread = {entry.filename: entry for entry in archive.infolist()}
-            parts, content = (_restore(document[part], archive, unread) for part in ("model", "content"))
-        model = Ensemble(_restore_schema(document["schema"]), **parts)
+    with _blaming(path), zipfile.ZipFile(path) as archive:
+        unread = {entry.filename: entry for entry in archive.infolist()}
+        unpacked = sum(entry.file_size for entry in unread.values())
+        is_plausible = unpacked <= _MOST_PACKING * Path(path).stat().st_size
+        require(is_plausible, f"it unpacks to over {_MOST_PACKING} times its size")
+        require_memory(unpacked, "It")
+        packed = json.loads(archive.read(_DOCUMENT))
+        is_newer = packed["format"] > FORMAT
+        if not is_newer:
+            require(packed["format"] == FORMAT, "its format is unknown")
+            content = _unpack(packed, archive, unread)
+    if is_newer:
+        raise InputError(f"{path} has format {packed['format']}, from a newer sapwood. Upgrade to open it.")
+    with _blaming(path), np.errstate(all="ignore"):
+        parts = content["model"]
+        records = {"features": Features(**parts["features"]), "trees": Trees(**parts["trees"])}
+        model = Ensemble(_restore_schema(content["schema"]), **parts | records)
         check_ensemble(model)
         yield model, content
-    except InputError:
-        raise
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from None
     except Exception as error:  # zipfile, json and NumPy each have their own errors for a damaged file
-        raise InputError(f"{path} is damaged or is not a sapwood model: {error}") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{path} is damaged or is not a sapwood model: {cause[:300].rstrip('.')}.") from error
 
 
-def _restore(value: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipInfo]) -> Any:
+def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """Return a value as JSON's types, and put its arrays in ``arrays``, named after their place."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": str(value)}
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind == "O":
+            return {"$objects": _pack(value.tolist(), name, arrays)}
+        entry = f"{name}.npy" if f"{name}.npy" not in arrays else f"{name}.{len(arrays)}.npy"
+        arrays[entry] = value
+        return {"$array": entry}
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, list | tuple):
+        return [_pack(item, name, arrays) for item in value]
+    if not isinstance(value, dict):
+        raise InputError(f"A model file cannot hold {value!r}.")
+    if all(isinstance(key, str) and key.isidentifier() for key in value):
+        return {key: _pack(item, f"{name}.{key}".lstrip("."), arrays) for key, item in value.items()}
+    return {"$pairs": _pack(list(value.items()), name, arrays)}
+
+
+def _unpack(value: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipInfo]) -> Any:
     if isinstance(value, list):
-        return [_restore(item, archive, unread) for item in value]
+        return [_unpack(item, archive, unread) for item in value]
     if not isinstance(value, dict):
         return value
-    ((kind, inner),) = value.items()
-    if kind == "array":
-        return _read_array(archive, unread.pop(inner))
-    inner = _restore(inner, archive, unread)
-    if kind == "objects":
-        return np.array(inner, object)
-    return dict(inner) if kind == "pairs" else _RECORDS[kind](*inner)
+    inner = {key: _unpack(item, archive, unread) for key, item in value.items()}
+    match inner:
+        case {"$array": name}:
+            return _read_array(archive, unread.pop(name))
+        case {"$objects": items}:
+            return np.array(items, object)
+        case {"$pairs": pairs}:
+            return dict(pairs)
+        case {"$float": text}:
+            return float(text)
+    return inner
 
 
 def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:
@@ -123,5 +142,7 @@ def _restore_schema(saved: dict[str, Any]) -> Schema:
         require(isinstance(column.time_zone, str | None), "a time zone is not text")
         require(all(isinstance(level, str | int | float) for level in column.levels), "a level is not a plain value")
         require(column.kind in ("category", "ordered") or not column.levels, "a number has levels")
+    for zone in {column.time_zone for column in columns} - {None}:
+        Column("time", "datetime", time_zone=zone).decode(0)
     require(len({column.name for column in columns}) == len(columns), "two columns share a name")
     return Schema(columns, bool(saved["named"]))

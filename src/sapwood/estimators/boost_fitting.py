@@ -1,0 +1,103 @@
+"""The steps of a boosted model's fit: pose the problem, boost, and calibrate intervals."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
+from sapwood.data.training import Training
+from sapwood.engine.boost.inputs import MAX_BINS
+from sapwood.engine.boost.losses import SquaredError
+from sapwood.engine.boost.problem import Problem
+from sapwood.engine.boost.recipe import fit_default
+from sapwood.engine.boost.state import Settings
+from sapwood.engine.boost.stopping import Fitted, Run, fit_plain
+from sapwood.errors import InputError
+from sapwood.estimators import boost_options as options
+from sapwood.estimators.intervals import Calibration, calibrate
+from sapwood.kernels.memory import require_memory
+from sapwood.kernels.random import stream_keys
+from sapwood.model.ensemble import Ensemble
+
+
+def pose(model: Any, training: Training, eval_set: Any, offset: Any) -> Problem:
+    """Return what a model's parameters and the arguments of its ``fit`` ask for."""
+    options.refuse_idle_parameters(model, eval_set is not None)
+    loss = options.choose_loss(model, training)
+    loss.check(training.spread(training.y, 1))
+    offsets = (
+        np.zeros(1) if offset is None else as_offset(offset, training.kept.size, training.n_outputs)[training.kept]
+    )
+    directions = options.monotone_directions(model.monotonic_cst, training)
+    groups = options.interaction_groups(model.interaction_cst, training.schema)
+    problem = Problem(training, loss, training.table, training.y, training.weight, offsets, directions, groups)
+    if eval_set is not None:
+        problem = _add_eval_set(problem, eval_set, offset is not None)
+    require_memory(problem.y.size * (2 * training.table.n_columns + 16 * training.n_outputs), "Boosting this table")
+    return _carry_on(problem, model) if model._carries_on else problem
+
+
+def as_offset(offset: Any, n_rows: int, n_outputs: int) -> np.ndarray:
+    if n_outputs > 1:
+        raise InputError("offset needs a number or two classes as the target.")
+    return as_numbers(as_vector(np.full(n_rows, offset) if np.isscalar(offset) else offset, n_rows, "offset"), "offset")
+
+
+def _add_eval_set(problem: Problem, eval_set: Any, has_offset: bool) -> Problem:
+    eval_set = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
+    if not isinstance(eval_set, tuple | list) or not 2 <= len(eval_set) <= 4 or isinstance(eval_set[0], tuple):
+        raise InputError("eval_set must be one pair (X, y), optionally followed by weights and offsets.")
+    X, y, weight, offset = (*eval_set, None, None)[:4]
+    training = problem.training
+    table = training.schema.encode(X, "eval_set")
+    n = table.n_rows
+    y = as_vector(y, n, "eval_set's y")
+    y = as_numbers(y, "eval_set's y") if training.classes is None else class_positions(y, training.classes)
+    problem.loss.check(y)
+    weight = np.ones(n) if weight is None else as_weights(weight, n)
+    if not weight.any():
+        raise InputError("eval_set has no row of positive weight.")
+    if (offset is not None) != has_offset:
+        raise InputError("eval_set needs offsets, as its fourth item, just if the training rows have them.")
+    return replace(
+        problem,
+        table=problem.table.append(table),
+        y=np.concatenate([problem.y, y]),
+        weight=np.concatenate([problem.weight, weight / weight.mean()]),
+        offset=np.concatenate([problem.offset, as_offset(offset, n, 1)]) if has_offset else problem.offset,
+    )
+
+
+def _carry_on(problem: Problem, model: Any) -> Problem:
+    if int(model.n_estimators) < model.n_estimators_ or problem.loss.link != model.ensemble_.link:
+        raise InputError(f"warm_start needs the same loss, and {model.n_estimators_} rounds or more.")
+    if model.round_ends_[0] != problem.training.n_outputs or model.held_out_prediction_ is not None:
+        raise InputError("warm_start cannot carry on from an automatic model.")
+    return replace(problem, earlier=model.ensemble_, earlier_rounds=model.n_estimators_)
+
+
+def boost(model: Any, problem: Problem, seed: int, threads: int) -> Fitted:
+    """Run the automatic recipe, or the rounds that a plain model still lacks."""
+    training, rate = problem.training, model.learning_rate and float(model.learning_rate)
+    given = options.given_settings(model, training.table.n_columns)
+    metric = options.stopping_metric(model.metric, problem.loss.link, problem.y, problem.weight, training.n_classes)
+    if model.n_estimators == "auto":
+        return fit_default(problem, model.cv, given, rate, model.max_bins, metric, model.callback, seed, threads)
+    key, bins = int(stream_keys(seed, 1)[0]), int(model.max_bins or MAX_BINS)
+    booster = problem.booster(problem.roles(), Settings(**given), bins, MAX_BINS, False, key, threads)
+    run = Run(problem, [booster], 1, metric, model.callback, rounds_before=problem.earlier_rounds)
+    return fit_plain(run, rate or 0.1, int(model.n_estimators) - problem.earlier_rounds, model.early_stopping_rounds)
+
+
+def calibrate_intervals(problem: Problem, result: Fitted, seed: int) -> Calibration | None:
+    def fit_sizes(half: Training) -> Ensemble:
+        p = half.table.n_columns
+        free = np.zeros(p, np.int64), np.zeros((0, p), np.uint8)
+        sizes = Problem(half, SquaredError(), half.table, half.y, half.weight, np.zeros(1), *free)
+        settings = Settings(max_leaves=4, min_rows=max(15, half.y.size // 60), subsample=0.7, node_share=0.5)
+        booster = sizes.booster(sizes.roles(), settings, 32, MAX_BINS, False, seed, 1)
+        return fit_plain(Run(sizes, [booster], 1), 0.15, min(8 + half.y.size // 100, 60), None).model
+
+    prediction = result.model.respond(result.held_out)
+    return calibrate(result.model, problem.table, problem.y, problem.weight, prediction, fit_sizes, seed)
