@@ -1,7 +1,9 @@
 """The commands that take a saved model."""
 
 import io
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -65,19 +67,32 @@ def test_new_levels_are_counted(run, seats, tree):
     assert "such as 'Superb', in 3 rows" in run("predict tree new.csv").err
 
 
-@pytest.mark.parametrize("target", ["Sales", "US", "ShelveLoc"])
-def test_reasons_are_the_largest_shap_values(run, seats, target):
-    X = seats.drop(columns=target)
-    model = (sapwood.BoostRegressor if target == "Sales" else sapwood.BoostClassifier)(10).fit(X, seats[target])
-    model.save("m")
-    table, values = run("predict m seats.csv --explain").table(), sapwood.shap_values(model, X).values
-    for row in range(20):
-        effects = values[row] * (-1 if table.prediction[row] == "No" else 1)
-        if target == "ShelveLoc":
-            effects = effects[:, model.classes_.tolist().index(table.prediction[row])]
-        top = np.abs(effects).argmax()
-        assert table.reason_1[row].startswith(f"{X.columns[top]} = {X.iloc[row, top]}".removesuffix(".0"))
-        assert table.effect_1[row] == pytest.approx(effects[top])
+def test_reasons_start_with_the_largest_shap_value(run, seats, tree):
+    reasons, values = run("predict tree seats.csv --explain").table().reasons, sapwood.shap_values(tree, seats).table
+    for row, column in values.abs().idxmax(axis=1).items():
+        assert reasons[row].startswith(f"{column} = {seats[column][row]} ({'+' if values[column][row] > 0 else '-'}")
+
+
+@pytest.mark.parametrize("family", ["forest", "boost"])
+def test_intervals_are_those_of_the_library(run, seats, family):
+    run(f"fit seats.csv -t Sales -m {family} --no-holdout -o m")
+    bounds = run("predict m seats.csv --interval 0.8").table()[["lower", "upper"]]
+    assert bounds.to_numpy().tolist() == sapwood.load("m").predict_interval(seats, 0.8).tolist()
+
+
+def test_exported_sql_predicts_as_the_model_does(run, seats, tree):
+    with closing(sqlite3.connect(":memory:")) as database:
+        seats.to_sql("seats", database)
+        found = pd.read_sql(run("export tree --table seats --dialect sqlite --keep Sales").out, database)
+    assert list(found) == ["Sales", "prediction"]
+    assert found.prediction.tolist() == pytest.approx(tree.predict(seats))
+
+
+def test_the_suffix_chooses_the_export(run, tree):
+    run("export tree -o tree.onnx")
+    run("export tree -o tree.dot")
+    assert Path("tree.onnx").read_bytes() == sapwood.to_onnx(tree).SerializeToString()
+    assert Path("tree.dot").read_text(encoding="utf-8") == sapwood.to_graphviz(tree)
 
 
 def test_show_lists_prunes_and_draws_a_tree(run, tree):

@@ -11,6 +11,7 @@ from sapwood.cli.options import (
     Examining,
     Family,
     Json,
+    Keep,
     Learning,
     ModelPath,
     Out,
@@ -129,6 +130,25 @@ def explain(
     from sapwood.cli import examining
 
     examining.explain(given, reading, page, method, plot, json)
+
+
+@app.command()
+def export(
+    model: ModelPath,
+    out: Annotated[str | None, Option("--out", "-o", metavar="FILE", help="Else SQL or DOT is printed.")] = None,
+    to: Annotated[
+        Literal["onnx", "sql", "dot"] | None, Option("--to", "--format", help="By default the suffix of --out tells.")
+    ] = None,
+    table: Annotated[str | None, Option(metavar="NAME", help="The table that the SQL reads (data).")] = None,
+    dialect: Annotated[
+        str | None, Option(metavar="NAME", help="duckdb (default), sqlite, postgres, bigquery, snowflake or spark.")
+    ] = None,
+    keep: Keep = None,
+) -> None:
+    """Write a saved model as ONNX, SQL or a Graphviz drawing."""
+    from sapwood.cli import exporting
+
+    exporting.export(model, out, to, table, dialect, keep)
 
 
 @app.command()

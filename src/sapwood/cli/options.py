@@ -74,6 +74,9 @@ class Predicting:
     threshold: Annotated[
         float | None, Option(metavar="P", help="Predict the second of two classes from this probability on.")
     ] = None
+    interval: Annotated[
+        float | None, Option(metavar="COVERAGE", help="Add bounds that cover this share of rows, such as 0.9.")
+    ] = None
     explain: Annotated[bool, Option("--explain", help="Add each row's three main reasons.")] = False
     threads: Threads = None
 

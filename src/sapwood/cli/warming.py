@@ -46,3 +46,7 @@ def _use(model: Any, X: pd.DataFrame, y: pd.Series) -> None:
     sapwood.partial_dependence(model, X, "a")
     if isinstance(model, Forest):
         model.proximity(X)
+    if hasattr(model, "predict_interval"):
+        model.predict_interval(X)
+    if hasattr(model, "predict_quantiles"):
+        model.predict_quantiles(X, 0.5)

@@ -81,7 +81,7 @@ def class_colour(position: int, n_classes: int) -> tuple[float, ...]:
 
 
 def node_colours(outline: Outline, shown: list[int] | None = None) -> Callable[[int], tuple[float, ...]]:
-    """Return a function that colours a leaf, or one of the nodes shown: darker for a higher mean, or for a surer class."""
+    """Return a function that colours the leaves, or the nodes shown: darker for a higher mean or a surer class."""
     if outline.classes is None:
         values = outline.values[shown or outline.is_leaf]
         low, span = values.min(), np.ptp(values) or 1.0
