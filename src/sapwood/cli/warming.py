@@ -37,6 +37,7 @@ def warmup() -> None:
 
 
 def _use(model: Any, X: pd.DataFrame, y: pd.Series) -> None:
+    model.predict(X[:1])
     model.predict(X)
     model.predict(pd.concat([X] * 20))
     model.nodes()
