@@ -123,8 +123,8 @@ def onedal_boost(w, threads):
         "maxTreeDepth": round(math.log2(s["leaves"])),
         "maxBins": 255,
     }
-    settings |= {"minObservationsInLeafNode": s["leaf"], "observationsPerTreeFraction": s["rows"], "regLambda": 0.0}
-    settings |= {"featuresPerNode": int(s["columns"] * X.shape[1]) if s["columns"] < 1 else 0, "minBinSize": 1}
+    settings |= {"minObservationsInLeafNode": s["leaf"], "observationsPerTreeFraction": s["rows"], "lambda_": 0.0}
+    settings |= {"featuresPerNode": int(s["columns"] * X.shape[1]) if s["columns"] < 1 else 0, "minBinSize": 1, "splitMethod": "inexact"}
     model = getattr(daal4py, f"{stem}_training")(**kind, **settings).compute(X, w.y.astype(np.float32)[:, None]).model
     kind |= {"resultsToEvaluate": "computeClassProbabilities"} if w.classes else {}
 
