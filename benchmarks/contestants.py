@@ -124,7 +124,11 @@ def onedal_boost(w, threads):
         "maxBins": 255,
     }
     settings |= {"minObservationsInLeafNode": s["leaf"], "observationsPerTreeFraction": s["rows"], "lambda_": 0.0}
-    settings |= {"featuresPerNode": int(s["columns"] * X.shape[1]) if s["columns"] < 1 else 0, "minBinSize": 1, "splitMethod": "inexact"}
+    settings |= {
+        "featuresPerNode": int(s["columns"] * X.shape[1]) if s["columns"] < 1 else 0,
+        "minBinSize": 1,
+        "splitMethod": "inexact",
+    }
     model = getattr(daal4py, f"{stem}_training")(**kind, **settings).compute(X, w.y.astype(np.float32)[:, None]).model
     kind |= {"resultsToEvaluate": "computeClassProbabilities"} if w.classes else {}
 

@@ -10,11 +10,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Compiled = Callable[..., Any]  # Numba checks the types of a call, by rules that are not Python's
 Record = Any  # an element of a structured array, whose fields a kernel reads and writes as attributes
@@ -38,12 +41,36 @@ def kernel(function: Callable[..., Any]) -> Compiled:
 
 def routine(function: Callable[..., Any]) -> Compiled:
     """Compile a function that only kernels call. Without an entry from Python it compiles sooner."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return njit(no_cpython_wrapper=True, pipeline_class=_ForLinking, **_OPTIONS)(function)
 
 
 def inline(function: Callable[..., Any]) -> Compiled:
     """Compile a routine into each of its callers."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return njit(no_cpython_wrapper=True, forceinline=True, pipeline_class=_ForLinking, **_OPTIONS)(function)
+
+
+class _Unfinished(JITCodeLibrary):
+    """Code that is optimised and assembled only as part of a kernel.
+
+    Numba would do both for every routine, and again at each level of its callers, which doubles the wait.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._codegen = SimpleNamespace(set_env=lambda name, environment: None)  # there is no code to give it to
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _ForLinking(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Unfinished(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
 
 
 class _Cache(FunctionCache):

@@ -109,6 +109,16 @@ def lane_numbers(typing: Any, like: Any) -> Any:
 
 
 @intrinsic
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    """Return one lane as a scalar."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return vector.dtype(vector, types.intp), build
+
+
+@intrinsic
 def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
     """Choose lane by lane. One of the two choices may be a scalar."""
     vector = yes if isinstance(yes, Vector) else no

@@ -43,7 +43,11 @@ class Ensemble:
     @cached_property
     def used(self) -> np.ndarray:
         """The features that some split looks at."""
-        return np.flatnonzero(np.bincount(self.trees.feature + 1, minlength=2)[1:])
+        return np.flatnonzero(self._splits[:, 0])
+
+    @cached_property
+    def _splits(self) -> np.ndarray:
+        return self.trees.splits_by_feature(self.features.source.size)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: self.__dict__[name] for name in self.__dataclass_fields__}
@@ -101,7 +105,7 @@ class Ensemble:
         """
         per_tree = self.trees.nodes.size // self.trees.n_trees
         size = max(512, min(per_tree // 2, table.n_rows // 16, 32_768))  # a large tree is read once a block
-        size = max(16, min(size, (1 << 22) // max(self.used.size, 1)))
+        size = max(16, min(size, (1 << 22) // max(self.used.size, 1), (1 << 31) // self.features.source.size))
         threads = threads if table.n_rows * self.trees.n_trees > 20_000 else 1
         results = []
         for first, count, layout in table.chunks():
@@ -125,8 +129,7 @@ class Ensemble:
 
     def gain_by_column(self) -> np.ndarray:
         """Return the sum of the gains of each column's splits, per tree for a forest."""
-        gains = np.bincount(self.trees.feature + 1, self.trees.gain, self.features.source.size + 1)[1:]
-        return np.bincount(self.features.source, gains, len(self.schema.columns)) / self.divisor
+        return np.bincount(self.features.source, self._splits[:, 1], len(self.schema.columns)) / self.divisor
 
 
 def respond(link: str, raw: np.ndarray) -> np.ndarray:

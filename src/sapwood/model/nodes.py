@@ -20,10 +20,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, u64
+from sapwood.kernels.machine import select
 
 MISSING_LEFT, LEAF, MASK, POOLED, CHAINED = 1, 2, 4, 8, 16
 FLAG_BITS = 5
-MASK_LEVELS = 53  # the bits of a float64's whole numbers
+MASK_LEVELS = 52  # the bits of a float64's fraction
 
 NODE = np.dtype([("cut", np.float64), ("test", np.uint32), ("child", np.uint32)])
 
@@ -81,6 +82,12 @@ class Trees(NamedTuple):
         others = pool[1 + int(pool[0]) :]
         return pool[1 : 1 + int(pool[0])].astype(np.int64), others[1 : 1 + int(others[0])].astype(np.int64)
 
+    def splits_by_feature(self, n_features: int) -> np.ndarray:
+        """Return each feature's number of splits and the sum of their gains."""
+        sums = np.zeros((n_features + 1, 2))
+        _count_splits(self.nodes, self.gain, sums)
+        return sums[:-1]
+
     def values(self, n_outputs: int) -> np.ndarray:
         """Return what each node adds to each output: at a split, the weighted mean over its leaves."""
         values = np.zeros((self.nodes.size, n_outputs))
@@ -122,7 +129,7 @@ def goes_right(cut: float, test: int, pool: np.ndarray, x: float) -> bool:
     span = u64(pool[at - u64(1)])
     while span > 1:
         half = span >> u64(1)
-        at += half * u64(pool[at + half] <= x)
+        at = u64(select(pool[at + half] <= x, at + half, at))
         span -= half
     return (pool[at] == x) != missing_right
 
@@ -136,6 +143,15 @@ def add_leaf(cut: float, test: int, pool: np.ndarray, share: float, out: np.ndar
         first = i64(cut) + 1
         for pair in range(first, first + 2 * i64(pool[first - 1]), 2):
             out[u64(at + i64(pool[u64(pair)]))] += share * pool[u64(pair + 1)]
+
+
+@kernel
+def _count_splits(nodes: np.ndarray, gain: np.ndarray, sums: np.ndarray) -> None:
+    for index in range(nodes.size):
+        test = nodes[index].test
+        feature = u64(select(test & LEAF != 0, sums.shape[0] - 1, test >> FLAG_BITS))
+        sums[feature, 0] += 1
+        sums[feature, 1] += gain[index]
 
 
 @kernel

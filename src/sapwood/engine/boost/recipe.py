@@ -19,7 +19,7 @@ from sapwood.kernels.threads import thread_map
 MAX_TREES = 5000
 X = {}  # type: ignore
 _MOST_LEVELS = 32  # of a category that is split into sets directly
-_ONE_FOLD_ROWS = 100_000
+_FEW_ROWS, _ONE_FOLD_ROWS = 12_000, 100_000
 
 
 class Member(NamedTuple):
@@ -29,12 +29,17 @@ class Member(NamedTuple):
 
 
 def choose_members(n_rows: int, n_classes: int) -> list[Member]:
-    common = Settings(min_rows=1, l2=0.1, pull=20.0, level_prior=10.0)
-    sharp = common._replace(max_leaves=48, max_depth=16, tree_share=0.7, node_share=0.6)
-    smooth = common._replace(max_leaves=31, max_depth=12, subsample=0.8, node_share=0.5, random_cuts=True)
-    if "m" in X:
-        return [Member({"S": sharp, "M": smooth}[k]._replace(**o), b, r) for k, o, b, r in X["m"](n_rows, n_classes)]
-    return [Member(sharp, 254, 0.1), Member(smooth, 64, 0.1)]
+    """Sharp trees try every cut. Smooth ones try two at random, which pays where rows are few or classes many."""
+    common = Settings(min_rows=1, max_depth=20, l2=0.1, pull=20.0, level_prior=10.0)
+    leaves = int(np.clip(48 * (n_rows / 20_000) ** 0.5, 48, 192))
+    sharp = common._replace(max_leaves=leaves, tree_share=0.7, node_share=0.6)
+    smooth = common._replace(max_leaves=12, subsample=0.8, node_share=0.5, pull=40.0, random_cuts=True)
+    sharp, smooth = sharp._replace(**X.get("S", {})), smooth._replace(**X.get("M", {}))
+    if n_rows < _FEW_ROWS:
+        return [Member(sharp, 255, X.get("r", 0.1)), Member(smooth, X.get("mb", 127), X.get("rm", 0.1))]
+    if n_classes > 2:
+        sharp = sharp._replace(max_leaves=max(leaves, min(5 * n_classes, 128)), tree_share=1.0, random_cuts=True)
+    return [Member(sharp, 255, X.get("rb", 0.1))]
 
 
 def fit_default(

@@ -138,7 +138,7 @@ def _walk_left_out(
             while n <= GROUP - 8 and byte << 3 < stop:
                 for bit in range(8):
                     row = (byte << 3) + bit
-                    walker.active[u64(n)] = walker.rows[u64(n)] = row - start
+                    walker.rows[u64(n)] = row - start
                     n += left_out[tree, byte] >> bit & (start <= row) & (row < stop)
                 byte += 1
             descend(nodes, pool, walker, n)
