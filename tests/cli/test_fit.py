@@ -156,3 +156,8 @@ def test_the_demo_ends_with_a_report(run):
     assert outcome.out.endswith("/out/demo-report.html\n")
     assert "lstat" in Path("out/demo-report.html").read_text(encoding="utf-8")
     assert len(pd.read_csv("out/demo-predictions.csv")) == 506
+
+
+def test_noise_is_not_sold_as_a_model(run, seats):
+    seats.assign(Sales=np.random.default_rng(0).normal(size=400)).to_csv("t.csv", index=False)
+    assert "not clearly below a constant's" in run("fit t.csv -t Sales -m tree").out

@@ -123,3 +123,8 @@ def test_evaluate_knows_training_rows_from_new_ones(run, seats):
 def test_explain_ranks_the_columns(run, forest):
     assert run("explain forest seats.csv -o page.html --json").json()["importance"][0]["column"] == "Advertising"
     assert "Advertising" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_a_model_of_ignored_columns_predicts_for_each_row(run):
+    sapwood.TreeRegressor().fit(pd.DataFrame({"name": [f"n{i}" for i in range(30)]}), np.arange(30)).save("m")
+    assert run("predict m seats.csv").table().prediction.tolist() == [14.5] * 400

@@ -33,7 +33,8 @@ def compare(
     as_json: bool,
 ) -> None:
     check_outputs({"--out": out, "--plot": plot}, [learning.table, learning.test])
-    families = [match_name(part, list(FAMILIES), "model") for name in names or FAMILIES for part in name.split(",")]
+    asked = ",".join(names or FAMILIES).replace("boosting", "boost").split(",")
+    families = [match_name(name, list(FAMILIES), "model") for name in asked]
     job = read_job(learning, reading)
     models = make_models(families, job.classify, job.settings)
     with working("Comparing models"):

@@ -34,6 +34,7 @@ def batches(
 ) -> Iterator[Batch]:
     """Yield a table as a model's schema says to read it. At the end, say what the model had not seen in training."""
     columns = [column for column in schema.columns if column.kind != "ignored"]
+    blanks = dict.fromkeys(map(str, schema.names[:1]))  # a table of no columns would have no rows to predict
     notes: list[str] = []
     unseen: Counter[str | int] = Counter()
     examples: dict[str | int, Any] = {}
@@ -43,7 +44,7 @@ def batches(
             if column.levels and (new := [x for x in values.cat.categories if np.isnan(column.position(x))]):
                 unseen[column.name] += int(values.isin(new).sum())
                 examples.setdefault(column.name, new[0])
-        yield batch
+        yield batch if columns else batch._replace(features=batch.features.assign(**blanks))
     for name, count in unseen.items():
         levels = f"levels that training lacked, such as {examples[name]!r}"
         notes.append(f"Column {name!r} has {levels}, in {counted(count, 'row')}. They count as missing.")

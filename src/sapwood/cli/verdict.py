@@ -51,7 +51,7 @@ def _caution(comparison: dict[str, Any]) -> str:
     """Speak up if the winner is within a standard error of a constant, or further than that behind a baseline."""
     winner, constant = comparison["winner"], comparison["constant"]["loss"]
     if constant is not None and winner["loss"] + (winner["se"] or 0) >= constant:
-        return "It is not clearly better than a constant."
+        return f"Its {comparison['loss_name']} is not clearly below a constant's."
     rows = {row["model"]: row for row in comparison["models"] if row["loss"] is not None}
     best = rows.get(comparison["best"])
     ahead = [

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.analysis.curves import PRUNING_WORDS
 from sapwood.estimators.base import Classifier, Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.estimators.tree import Tree
@@ -14,12 +15,6 @@ from sapwood.views.results import figure, printable
 
 Facts = dict[str, str]
 
-_LOSS_NAMES = {
-    "squared_error": "mean squared error",
-    "gini": "Brier score",
-    "entropy": "mean deviance",
-    "error": "error rate",
-}
 _QUARTILES = ("min", "1st quartile", "median", "3rd quartile", "max")
 
 
@@ -98,7 +93,7 @@ def _pruning_facts(tree: Tree) -> Facts:
     grown, (step,) = path.n_leaves[0], np.flatnonzero(path.n_leaves == tree.n_leaves_)
     facts = {"Pruning": f"from {grown:,} leaves, at alpha {figure(tree.alpha_)}" if step else "none"}
     if "cv_loss" in path:
-        name = _LOSS_NAMES[getattr(tree, "prune_by", "squared_error")]
+        name = PRUNING_WORDS[getattr(tree, "prune_by", "squared_error")]
         loss = f"{figure(path.cv_loss[step])} ± {figure(path.cv_se[step])}"
         facts[f"Cross-validated {name}"] = f"{loss} (a selection score: these folds judge the sizes)"
     return facts
@@ -118,7 +113,7 @@ def _forest_facts(forest: Forest) -> Facts:
         "Training rows": f"{len(forest.oob_prediction_):,}",
     }
     error = forest.oob_error_
-    name = f"Out-of-bag {_LOSS_NAMES['error' if isinstance(forest, Classifier) else 'squared_error']}"
+    name = f"Out-of-bag {PRUNING_WORDS['error' if isinstance(forest, Classifier) else 'squared_error']}"
     if error != error:
         return facts | {name: "unknown, as no row was left out"}
     root = "" if isinstance(forest, Classifier) else f", RMSE {figure(error**0.5)}"
