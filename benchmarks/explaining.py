@@ -59,16 +59,19 @@ def shap_package(model: object, rows: np.ndarray) -> float:
 
 
 def time_shap() -> None:
-    plain = {"n_estimators": 300, "learning_rate": 0.1}, {"max_leaves": 31, "max_depth": 0, "min_child_weight": 20}
-    deep = {"n_estimators": 20, "subsample": 0.632}, {"max_depth": 0, "min_child_weight": 1, "reg_lambda": 0}
+    plain = (
+        {"n_estimators": 300, "learning_rate": 0.1},
+        {"max_leaves": 31, "min_child_weight": 20, "grow_policy": "lossguide"},
+    )
+    deep = {"n_estimators": 10, "subsample": 0.632}, {"reg_lambda": 0}
     light_forest = {"boosting_type": "rf", "subsample_freq": 1, "num_leaves": 8192, "min_child_samples": 1}
     cases = [
         ("300 trees of 31 leaves", boosted(), X[:2000], plain, {}, xgboost.XGBRegressor),
-        ("20 full trees", forests(20), X[:256], deep, light_forest, xgboost.XGBRFRegressor),
+        ("10 full trees", forests(10), X[:256], deep, light_forest, xgboost.XGBRFRegressor),
     ]
     for name, (ours, theirs), rows, (common, of_xgboost), of_lightgbm, kind in cases:
         light = lightgbm.LGBMRegressor(**common, **of_lightgbm, n_jobs=THREADS, verbose=-1).fit(X_TRAIN, Y_TRAIN)
-        extreme = kind(**common, **of_xgboost, grow_policy="lossguide", n_jobs=THREADS).fit(X_TRAIN, Y_TRAIN)
+        extreme = kind(**common, **of_xgboost, max_depth=0, n_jobs=THREADS).fit(X_TRAIN, Y_TRAIN)
         peers = {
             "LightGBM": fastest(partial(light.booster_.predict, rows, pred_contrib=True, num_threads=THREADS), 1),
             "XGBoost": fastest(partial(extreme.get_booster().predict, xgboost.DMatrix(rows), pred_contribs=True), 1),

@@ -120,4 +120,5 @@ def _name_ticks(axis: Axis, column: Column, grid: np.ndarray, most: int) -> None
     is_crowded = axis is axis.axes.xaxis and (max(map(len, names)) + 1) * len(names) > 36
     axis.set_ticks(ticks, names, rotation=90 * is_crowded)
     axis.set_tick_params(labelsize=9 if ticks.size <= 16 else 7)
-    axis.set_label_text(style.label(column.name, 40))
+    is_part = column.kind == "category" and grid.size < len(column.levels)
+    axis.set_label_text(style.label(column.name, 28) + f"\n{grid.size:,} of {len(column.levels):,} levels" * is_part)

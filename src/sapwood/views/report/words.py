@@ -33,11 +33,15 @@ def verdict(found: Findings) -> list[str]:
         return ["There are too few rows to hold any out, so the model's error on new rows is unknown."]
     error, is_number = error_text(found, score.error), found.problem.classes is None
     lines = [f"On new rows, expect it to {f'be off by about {error}' if is_number else f'get {error} wrong'}."]
+    if not is_number and score.error == 0:
+        lines = ["It got none of the held-out rows wrong."]
     guess = "the average" if is_number else "the commonest class"
     for name, subject in (("constant", f"Always guessing {guess}"), ("linear", "A linear model")):
         if other := found.scores.get(name):
             does = "is off by {}" if is_number else "gets {} wrong"
             lines.append(f"{subject} {does.format(error_text(found, other.error))}, {_standing(score, other)}.")
+    if is_number and (constant := found.scores.get("constant")) and score.error >= constant.error:
+        lines.append("The model has found no pattern that holds on new rows, so what follows may be noise.")
     return lines
 
 
@@ -48,7 +52,7 @@ def _standing(score: Score, other: Score) -> str:
     if gap < 0:
         return "which is better than this model"
     share = gap / other.error
-    return f"so this model's error is {share:.{0 if 0.01 < share < 0.99 else 1}%} lower"
+    return f"so this model's error is {share:.{1 if share < 0.01 or 0.99 < share < 1 else 0}%} lower"
 
 
 def leading_columns(found: Findings) -> list[Any]:
