@@ -99,7 +99,7 @@ def _start_detours(
     turn: int,
 ) -> int:
     """Take the active rows to their own leaves, and return the number of detours that start on the way."""
-    x, active, leaf, _ = walker
+    x, active, leaf = walker.x, walker.active, walker.leaf
     n = 0
     while count:
         kept = 0
