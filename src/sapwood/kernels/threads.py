@@ -4,6 +4,7 @@ Threads live for one call and the caller works as one of them. Nothing is left r
 may fork, or fit from several threads at once. Starting one costs about 50 µs.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -25,8 +26,9 @@ _ABANDONED = 1 << 62
 
 @cache
 def usable_cores() -> int:
-    """Return the cores that this process may use, within any container's quota."""
-    return joblib.cpu_count()
+    """Return the cores that this process may use, within any container's quota and a joblib worker's share."""
+    cores = joblib.cpu_count()
+    return min(cores, int(os.environ.get("NUMBA_NUM_THREADS", cores)))
 
 
 def thread_count(n_jobs: int | None) -> int:

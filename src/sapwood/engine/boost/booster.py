@@ -1,7 +1,9 @@
 """One boosted model that can be advanced a few rounds at a time."""
 
+import copy
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from sapwood.engine.boost.state import HELD_OUT, IDLE, NODE, SPLIT, TRAINS, Data
 from sapwood.engine.ranking import new_sorter
 from sapwood.engine.scan import new_running, weight_bits
 from sapwood.errors import InputError
+from sapwood.kernels.crowding import Crowding
 from sapwood.kernels.memory import aligned, require_memory
 from sapwood.kernels.threads import abandon, check_cancelled, new_barrier, run_together
 from sapwood.model.nodes import Trees, empty_trees, join_trees
@@ -57,7 +60,8 @@ class Booster:
         self.n_outputs = task.start.shape[0]
         self._width = self.n_outputs if settings.vector_leaves else 1
         self.trees_per_round = self.n_outputs // self._width
-        self._team = self._new_team(*_grid(n_train, inputs, n_stripes, threads))
+        self._grid = partial(_grid, n_train, inputs, n_stripes)
+        self._team = self._new_team(*self._grid(threads))
         self._team.scores[:, :, :n] = task.start
         self._desks = [self._new_desk() for _ in range(self._team.n_shards * self._team.n_bands)]
         quantiles = self._objective.leaf_quantile >= 0
@@ -68,6 +72,7 @@ class Booster:
             4 * n * (inputs.columns.size + 8 * self._width) + 4 * most * _n_cells(inputs.columns)
         )
         self.rounds_per_call = 1 if isinstance(task.loss, Custom) else max(1, _CALL * len(self._desks) // cost)
+        self._crowding, self._size, self._calls = Crowding(threads), threads, 0
         self._parts: list[Trees] = []
         self.masks = [role == wanted for wanted in (TRAINS, HELD_OUT)]
         self._constants = self._sum_by_role(task.loss.constant(task.y))
@@ -89,13 +94,26 @@ class Booster:
 
     def release(self) -> None:
         """Free all but the trees and the losses."""
-        del self._data, self._team, self._desks, self._residuals
+        del self._grid, self._data, self._team, self._desks, self._residuals
 
     def advance(self, rates: np.ndarray) -> None:
         """Run a round at each of these learning rates."""
-        for first in range(0, rates.size, self.rounds_per_call):
+        while rates.size:
             check_cancelled()
-            self._run(rates[first : first + self.rounds_per_call])
+            if (size := self._crowding.threads()) != self._size:
+                self._resize_team(size)
+            shorter = max(0, 6 - self._calls) if len(self._desks) > 1 else 0  # a new team may turn out to be crowded
+            now, rates = np.split(rates, [max(1, self.rounds_per_call >> shorter)])
+            self._run(now)
+            self._calls += 1
+
+    def _resize_team(self, threads: int) -> None:
+        scores, given, scales = self._team.scores, self._team.given, self._desks[0].scales
+        self._team = self._new_team(*self._grid(threads))._replace(scores=scores, given=given)
+        size = self._team.n_shards * self._team.n_bands
+        self._desks = [self._new_desk()._replace(scales=scales.copy()) for _ in range(size)]
+        self._residuals = [copy.copy(self._residuals[0]) for _ in range(size)]
+        self._size, self._calls = threads, 0
 
     def _run(self, rates: np.ndarray) -> None:
         loss, team, leaves = self._task.loss, self._team, self._settings.max_leaves
@@ -117,7 +135,9 @@ class Booster:
                 self._data,
                 team,
             )
-            finished[thread] = run_rounds(thread, *shared, self._desks[thread], self._residuals[thread], out, losses)
+            own = self._desks[thread], self._residuals[thread]
+            with self._crowding.watching(thread):
+                finished[thread] = run_rounds(thread, *shared, *own, out, losses)
 
         finished = [False] * len(self._desks)
         run_together(work, len(self._desks), lambda: abandon(team.barrier))
