@@ -90,11 +90,14 @@ def make_inputs(
     threads: int,
     numbers: Table | None = None,
     lookups: list[tuple[int, np.ndarray]] | None = None,
+    bin_rows: int | None = None,
 ) -> Inputs:
     """Gather the table's columns that can be split, and then the numbers that replace some of them."""
     lookups, n, p = lookups or [], codes.n_rows, codes.columns.size
     source = np.array([*range(p), *(j for j, _ in lookups)])
-    parts = [codes] + ([make_codes(numbers, np.zeros(len(lookups), int), 63, threads)] if numbers else [])
+    parts = [codes] + (
+        [make_codes(numbers, np.zeros(len(lookups), int), 63, threads, None, bin_rows)] if numbers else []
+    )
     every = np.concatenate([part.columns for part in parts])
     every["first"][p:] += codes.edges.size
     kept = np.setdiff1d(np.arange(source.size), source[p:])

@@ -11,7 +11,7 @@ from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.engine.boost.booster import Booster, Task
 from sapwood.engine.boost.inputs import class_targets, make_inputs, replace_many_levels
-from sapwood.engine.boost.losses import Loss
+from sapwood.engine.boost.losses import Huber, Loss, Quantile
 from sapwood.engine.boost.state import HELD_OUT, TRAINS, Settings
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import make_features
@@ -99,9 +99,11 @@ class Problem:
             if self.offset.any() and training.n_classes == 0:
                 start = self.task.start[0]
                 targets = targets - (np.exp(start) if self.loss.link == "log" else start)
+            if isinstance(self.loss, Huber | Quantile):  # losses that outliers must not sway
+                targets = np.clip(targets, *np.quantile(targets[:, train], [0.05, 0.95]))
             groups = None if training.groups is None else training.groups[train[: training.y.size]]
             numbers = replace_many_levels(self.table, n_levels, many, targets, self.weight, train, groups, key)
-            inputs = make_inputs(codes, self.directions, threads, *numbers)
+            inputs = make_inputs(codes, self.directions, threads, *numbers, training.y.size)
         elif shifted:
             inputs = make_inputs(codes, self.directions, threads)
         else:

@@ -39,6 +39,7 @@ class Run:
 
     stopped: bool = False
     best_round: int = 0
+    first: float | None = None
     best: float = np.inf
     best_scores: list[np.ndarray] = field(default_factory=list)
     metric_by_round: dict[int, float] = field(default_factory=dict)
@@ -69,7 +70,9 @@ class Run:
             value = self.metric_by_round[self.n_rounds] = self.metric(np.concatenate(self.held_rows), raw)
         else:
             value = sum(booster.losses[-1, 1] for booster in self.boosters)
-        if not self.best_scores or value < self.best - self.least_gain * abs(value):
+        self.first = value if self.first is None else self.first
+        size = min(abs(value), 100 * abs(self.first - value))  # outliers can make most of a loss a constant
+        if not self.best_scores or value < self.best - self.least_gain * size:
             self.best, self.best_round, self.best_scores = value, self.n_rounds, self.held_scores()
 
     def finish(self) -> None:
