@@ -20,6 +20,7 @@ KINDS = ("number", "boolean", "datetime", "duration", "category", "ordered", "ig
 MAX_LEVELS = 10_000_000  # a level's position is exact in float32
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EXACT_INTEGERS = 2**53
+_EARLIEST, _LATEST = -62_135_510_400 * 10**9, 253_402_214_400 * 10**9  # the years 1 to 9999 in any time zone
 _IDENTIFIER_ROWS, _IDENTIFIER_SHARE = 20, 0.95
 
 
@@ -150,6 +151,8 @@ class Column:
             return number
         if self.kind in ("datetime", "duration"):
             ticks = self.origin + int(np.ceil(number))
+            if not _EARLIEST <= ticks <= _LATEST:
+                return np.inf if ticks > 0 else -np.inf
             fits = abs(ticks) < 2**63
             make = np.datetime64 if self.kind == "datetime" else np.timedelta64
             value: Any = make(ticks, "ns") if fits else make(ticks // 1000, "us")

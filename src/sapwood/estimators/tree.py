@@ -124,6 +124,7 @@ class Tree(Estimator):
             require_vector(self._leaf_squares, np.float64, self._unpruned.nodes.size, "the list of squares")
             require_array(self._quartiles, np.float64, (len(self._quartiles), 6), "the list of quartiles")
         self._full = FullTree(self._unpruned, model.n_outputs, self._leaf_squares if is_regressor else None)
+        require(np.size(getattr(self, "classes_", ())) != 1 or not self._full.values.any(), "it lacks a class")
         steps = self._full.alphas(self._measure).size
         if self._cv_losses is not None:
             require_array(self._cv_losses, np.float64, (2, steps), "the path")
