@@ -10,14 +10,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.kernels.compile import inline, u64
+from sapwood.kernels.compile import i64, inline
 from sapwood.kernels.machine import trailing_zeros
-from sapwood.kernels.simd import bits, largest, load, maximum, minimum, splat, store, view, where
+from sapwood.kernels.memory import aligned
+from sapwood.kernels.simd import (
+    bits,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    minimum,
+    shuffler,
+    splat,
+    store,
+    view,
+    where,
+)
 
 SUM_BITS = 50
 TIE = 1e-9  # gains this near, as a share, are equal, and the first one wins
 _MAGIC = 1.5 * 2.0**52
 _MAGIC_BITS = int(np.float64(_MAGIC).view(np.int64))
+_ONE_CELL_UP, _TWO_CELLS_UP, _LAST_CELL = shuffler(*range(6, 14)), shuffler(*range(4, 12)), shuffler(*[6, 7] * 4)
+_EVEN, _ODD = shuffler(*range(0, 16, 2)), shuffler(*range(1, 16, 2))
 
 
 class Running(NamedTuple):
@@ -29,7 +44,7 @@ class Running(NamedTuple):
 
 
 def new_running(n_cells: int) -> Running:
-    return Running(np.zeros(n_cells + 24, np.int64), np.zeros(n_cells + 24, np.int64), np.zeros(n_cells + 24))
+    return Running(*(aligned(n_cells + 24, dtype) for dtype in (np.int64, np.int64, np.float64)))
 
 
 class Terms(NamedTuple):
@@ -37,7 +52,7 @@ class Terms(NamedTuple):
 
     count_bits: int
     min_rows: int
-    min_weight: float = 0.0
+    min_weight: float = -1.0  # of a child; negative for no test
     l2: float = 0.0
     paired: bool = False  # g holds two 32-bit sums, whose gains add up
     direction: int = 0  # the sign that the right value less the left must have
@@ -70,12 +85,16 @@ def unpair(g: int) -> tuple[int, int]:
 
 @inline
 def run_up(cells: np.ndarray, first: int, count: int, running: Running) -> None:
-    """Write the running sums of ``count`` cells."""
-    g = h = 0
-    for k in range(count):
-        running.g[k], running.h[k] = g, h
-        g += cells[u64(2 * (first + k))]
-        h += cells[u64(2 * (first + k) + 1)]
+    """Write the running sums of ``count`` cells, eight at a time. Reads up to seven cells too many."""
+    zero = before = splat(i64(0), 8)
+    for k in range(0, count, 8):
+        a, b = load(cells, 2 * (first + k), 8), load(cells, 2 * (first + k) + 8, 8)
+        up_a, up_b = a + _ONE_CELL_UP(zero, a), b + _ONE_CELL_UP(zero, b)
+        up_a, up_b = up_a + _TWO_CELLS_UP(zero, up_a), up_b + _TWO_CELLS_UP(zero, up_b)
+        between = before + _LAST_CELL(up_a, up_a)
+        a, b, before = up_a - a + before, up_b - b + between, between + _LAST_CELL(up_b, up_b)
+        store(running.g, k, _EVEN(a, b))
+        store(running.h, k, _ODD(a, b))
 
 
 @inline
@@ -96,15 +115,14 @@ def best_cut(
     for missing_left in range(2 if missing[1] else 1):
         base_g, base_h = missing[0] * missing_left, missing[1] * missing_left
         most_rows = (node[1] & count_mask) - max(terms.min_rows, (missing[1] - base_h & count_mask) + 1)
-        store(running.h, count, splat(-base_h, 8))  # no rows, so the spare lanes are never valid
         top = splat(0.0, 8)
         for k in range(0, count, 8):
             g, h = load(running.g, k, 8) + base_g, load(running.h, k, 8) + base_h
             rows = h & count_mask
-            valid = (rows >= terms.min_rows) & (rows <= most_rows)
+            valid = (rows >= terms.min_rows) & (rows <= most_rows) & (lane_numbers(rows) < count - k)
             a = as_floats(h >> terms.count_bits) + terms.l2
             b = weight - a
-            if terms.min_weight:
+            if terms.min_weight >= 0:
                 valid = valid & (minimum(a, b) >= terms.min_weight + terms.l2)
             if terms.paired:
                 second = (g << 32) >> 32

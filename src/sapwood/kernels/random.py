@@ -20,8 +20,8 @@ def draw(key: int, position: int) -> int:
 
 @inline
 def draw_below(key: int, position: int, limit: int) -> int:
-    """Return an integer from 0 up to, but without, ``limit``."""
-    return i64(draw_share(key, position) * limit)
+    """Return an integer from 0 up to, but without, ``limit``, which is below 2**31."""
+    return (draw(key, position) >> 31) * limit >> 32
 
 
 @inline

@@ -177,6 +177,19 @@ def interleave(typing: Any, even: Any, odd: Any) -> Any:
     return Vector(even.dtype, len(order))(even, odd), build
 
 
+def shuffler(*order: int) -> Any:
+    """Return a function of two vectors that takes these lanes, numbered through both."""
+
+    @intrinsic
+    def shuffle(typing: Any, first: Any, second: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.shuffle_vector(*args, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
+
+        return Vector(first.dtype, len(order))(first, first), build
+
+    return shuffle
+
+
 def _reduction(on_floats: str, on_signed: str, on_unsigned: str) -> Any:
     @intrinsic
     def reduce(typing: Any, vector: Any) -> Any:

@@ -200,7 +200,7 @@ class Booster:
             new_running(256),
             new_sorter(256),
             np.empty((2, 256 + 32), np.uint32),
-            np.empty(2 * 260, np.int64),
+            np.empty(2 * (256 + 16), np.int64),
             np.empty(256, np.uint8),
             np.empty(leaves * (128 if data.columns["is_category"].any() else 1), STEP),
             aligned((2 * leaves, self._width, 4), np.float64),
@@ -210,7 +210,7 @@ class Booster:
 
 
 def _n_cells(columns: np.ndarray) -> int:
-    return int(columns["cell"][-1] + (columns["n_bins"][-1] + 4) // 4 * 4)
+    return int(columns["cell"][-1] + (columns["n_bins"][-1] + 4) // 4 * 4) + 8  # a scan reads past the end
 
 
 def _pad(values: np.ndarray, fill: float) -> np.ndarray:

@@ -186,8 +186,7 @@ def _search_columns(
                 continue
             if settings.node_share < 1 and draw_share(node_key, j) >= settings.node_share and d != node_key % n_drawn:
                 continue
-            bounded = Terms(*terms[:5], column.direction, node.low, node.high)
-            search_column(histogram[start:], column, j, node, bounded, settings, node_key + j, desk, found[child])
+            search_column(histogram[start:], column, j, node, terms, settings, node_key + j, desk, found[child])
 
 
 @inline

@@ -31,19 +31,29 @@ def partition(codes: np.ndarray, goes: np.ndarray, rows: np.ndarray, out: np.nda
     return left
 
 
-@inline
-def _add(histogram: np.ndarray, offset: int, code: int, cell: np.ndarray) -> None:
-    at = offset + 2 * i64(code)
-    store(histogram, at, load(histogram, at, 2) + cell)
-
-
 @routine
 def fill(
     by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, drawn: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
     """Add the rows' cells to the drawn columns of a histogram. This loop is most of a large fit."""
-    width, n, first = by_row.shape[1], drawn.size, i64(drawn[0])
-    last, fours = i64(drawn[n - 1]), n - n % 4
+    first, last = i64(drawn[0]), i64(drawn[drawn.size - 1])
+    if last - first + 1 == drawn.size:  # two copies of the loop: one load a cell fewer where no column is skipped
+        _fill(by_row, cells, rows, drawn, offsets, out, np.bool_(True))
+    else:
+        _fill(by_row, cells, rows, drawn, offsets, out, np.bool_(False))
+
+
+@inline
+def _fill(
+    by_row: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    drawn: np.ndarray,
+    offsets: np.ndarray,
+    out: np.ndarray,
+    unbroken: bool,
+) -> None:
+    width, n, first, last = by_row.shape[1], drawn.size, i64(drawn[0]), i64(drawn[drawn.size - 1])
     for i in range(rows.size):
         ahead = i64(rows[u64(min(i + _AHEAD, rows.size - 1))])
         prefetch(by_row, ahead * width + first)
@@ -51,11 +61,9 @@ def fill(
         prefetch(cells, 2 * ahead)
         row = i64(rows[i])
         cell, codes = load(cells, 2 * row, 2), address_of(by_row) + row * width
-        for d in range(0, fours, 4):
-            for j in range(4):
-                _add(out, offsets[u64(d + j)], peek(codes + drawn[u64(d + j)], np.uint8), cell)
-        for d in range(fours, n):
-            _add(out, offsets[u64(d)], peek(codes + drawn[u64(d)], np.uint8), cell)
+        for d in range(n):
+            at = offsets[d] + 2 * i64(peek(codes + (first + d if unbroken else drawn[d]), np.uint8))
+            store(out, at, load(out, at, 2) + cell)
 
 
 @inline

@@ -43,7 +43,12 @@ def search_column(
     at_random = settings.random_cuts and count > 3 and not column.is_category
     if at_random:
         tried, count = _keep_two_cuts(cells, n_bins, key, running), 3
-    score, entry, missing_left = best_cut(running, count, missing, (node.g, node.h), terms, floor)
+    if terms.paired or column.direction or node.low > -np.inf or node.high < np.inf:
+        terms = Terms(*terms[:5], column.direction, node.low, node.high)
+        score, entry, missing_left = best_cut(running, count, missing, (node.g, node.h), terms, floor)
+    else:  # with these constants, the compiler leaves the rarer formulas out of the loop
+        terms = Terms(terms.count_bits, terms.min_rows, max(terms.min_weight, 0.0), terms.l2, False, 0, -np.inf, np.inf)
+        score, entry, missing_left = best_cut(running, count, missing, (node.g, node.h), terms, floor)
     if entry < 0 or coarsen(score) <= best.score:
         return
     best.score, best.column = coarsen(score), j

@@ -23,7 +23,7 @@ def count_classes(rows: np.ndarray, cells: np.ndarray, y: np.ndarray, classes: C
     """Number the classes of these rows, total their weights, and return how many there are."""
     k = 0
     for i in range(rows.size):
-        label = u32(y[rows[i]])
+        label = u64(i64(y[rows[i]]))
         if classes.position[label] < 0:
             classes.position[label], classes.present[k], classes.totals[k] = k, label, 0.0
             k += 1
@@ -91,7 +91,17 @@ def sort_items(cells: np.ndarray, keys: np.ndarray, n: int, low: int, high: int,
 def cut_classes(
     node_h: int, count: int, k: int, classes: ClassRoom, criterion: int, terms: Terms, floor: float
 ) -> Finding:
-    """Find the best cut of the items. Moving one to the left changes one class's term of the purity."""
+    """Find the best cut of the items. Gini impurity gets its own copy of the loop, without the others' branches."""
+    if criterion == GINI:
+        return _cut_classes(node_h, count, k, classes, i64(GINI), terms, floor)
+    return _cut_classes(node_h, count, k, classes, criterion, terms, floor)
+
+
+@inline
+def _cut_classes(
+    node_h: int, count: int, k: int, classes: ClassRoom, criterion: int, terms: Terms, floor: float
+) -> Finding:
+    """Moving an item to the left changes one class's term of the purity."""
     items, left, right = classes.items, classes.left, classes.right
     count_mask, weight = (1 << terms.count_bits) - 1, float(node_h >> terms.count_bits)
     most_rows = (node_h & count_mask) - terms.min_rows

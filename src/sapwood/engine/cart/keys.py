@@ -24,8 +24,12 @@ def code_at(address: int, width: int, row: int) -> int:
 def gather_keys(address: int, width: int, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, bool]:
     """Read the rows' codes. Return the least and greatest that are not missing, and whether any is."""
     n = rows.size
-    for i in range(n):
-        keys[i] = code_at(address, width, i64(rows[i]))
+    if width == 1:
+        for i in range(n):
+            keys[i] = peek(address + rows[i], np.uint8)
+    else:
+        for i in range(n):
+            keys[i] = code_at(address, width, i64(rows[i]))
     store(keys, n, splat(keys[0], 16))
     lowest = highest = load(keys, 0, 16)
     below = lowest - 1  # the missing wrap round to the top

@@ -11,7 +11,7 @@ import numpy as np
 from sapwood.engine.cart.state import LevelRoom, Room
 from sapwood.engine.ranking import rank_scores
 from sapwood.engine.scan import SUM_BITS, Running, Terms, best_cut, run_up
-from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.compile import Record, i64, inline, routine, u64
 from sapwood.kernels.simd import load, splat, store
 
 Finding = tuple[float, int, bool, int, int]
@@ -53,11 +53,31 @@ def squared_error(node: Record, cells: np.ndarray, count_bits: int) -> float:
 def add_up(cells: np.ndarray, keys: np.ndarray, n: int, low: int, high: int, histogram: np.ndarray) -> None:
     """Sum the cells by key."""
     store(histogram, 0, splat(i64(0), 2))
-    for key in range(low, high + 1, 4):
-        store(histogram, 2 * key, splat(i64(0), 8))
-    for i in range(n):
-        at = 2 * i64(keys[i])
-        store(histogram, at, load(histogram, at, 2) + load(cells, 2 * i, 2))
+    if n < 6 * (high + 4):
+        for key in range(low, high + 1, 4):
+            store(histogram, 2 * key, splat(i64(0), 8))
+        for i in range(n):
+            _add(histogram, 2 * i64(keys[i]), cells, i)
+        return
+    # A sum must be stored before the next row can add to it, so a common key would stall: take turns on four copies.
+    stride = (high + 4) // 4 * 8
+    for at in range(0, 4 * stride, 8):
+        store(histogram, at, splat(i64(0), 8))
+    for i in range(0, n - 3, 4):
+        for turn in range(4):
+            _add(histogram, turn * stride + 2 * i64(keys[u64(i + turn)]), cells, i + turn)
+    for i in range(n - n % 4, n):
+        _add(histogram, 2 * i64(keys[i]), cells, i)
+    for at in range(0, stride, 8):
+        rest = (
+            load(histogram, stride + at, 8) + load(histogram, 2 * stride + at, 8) + load(histogram, 3 * stride + at, 8)
+        )
+        store(histogram, at, load(histogram, at, 8) + rest)
+
+
+@inline
+def _add(histogram: np.ndarray, at: int, cells: np.ndarray, i: int) -> None:
+    store(histogram, at, load(histogram, at, 2) + load(cells, 2 * i, 2))
 
 
 @inline

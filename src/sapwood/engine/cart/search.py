@@ -52,7 +52,7 @@ def best_split(
     """
     n, p = node.stop - node.start, room.order.size
     rows, cells = room.rows[node.start : node.stop], room.cells[2 * node.start :]
-    terms = Terms(sample.count_bits, rules.min_leaf, 0.0, 0.0, False, 0, -np.inf, np.inf)
+    terms = Terms(sample.count_bits, rules.min_leaf, -1.0, 0.0, False, 0, -np.inf, np.inf)
     widest = n + n * n // 24 if n <= FEW else 6 * n  # a longer span of keys is cheaper to rank than to scan
     best, best_column, best_missing, best_finding = -np.inf, -1, False, (0.0, 0, False, 0, 0)
     spare, varied, variance = 0, False, -1.0

@@ -11,6 +11,7 @@ import numpy as np
 from sapwood.data.codes import Codes
 from sapwood.engine.ranking import Sorter, new_sorter
 from sapwood.engine.scan import Running, new_running
+from sapwood.kernels.memory import aligned
 
 SQUARED_ERROR, GINI, ENTROPY, ERROR = range(4)
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY, "error": ERROR}
@@ -118,9 +119,9 @@ def new_rooms(sample: Sample, y: np.ndarray, rules: Rules) -> tuple[Room, LevelR
         np.empty(columns.size, np.int64),
         np.empty(columns.size, np.int64),
         np.empty(2 * n, np.uint32),
-        np.empty(4 * n, np.int64),
+        aligned(4 * n, np.int64),
         np.empty((2, n + SPARE), np.uint32),
-        np.empty(2 * n_keys, np.int64),
+        aligned(2 * n_keys, np.int64),
         new_running(n_keys),
         new_sorter(n),
         np.empty(min(n, rules.max_depth if not rules.multiway else n) + 4, PENDING),
