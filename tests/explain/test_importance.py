@@ -13,8 +13,8 @@ def test_detours_equal_predicting_again(case, by_bits):
     model, X, _ = case
     ensemble, table = model.ensemble_, model.encode(pd.concat([X] * 9))
     rng = np.random.default_rng(0)
-    others = {j: rng.permutation(table.column(j)) for j in (4, 0, 1, 3)}
-    expected = [ensemble.raw(table.replace({j: values})) - ensemble.raw(table) for j, values in others.items()]
+    others = {j: np.array([rng.permutation(table.column(j)) for _ in range(3)]) for j in (4, 0, 1, 3)}
+    expected = [[ensemble.raw(table.replace({j: x})) - ensemble.raw(table) for x in xs] for j, xs in others.items()]
     counted = np.full((ensemble.trees.n_trees * by_bits, table.n_rows), 255, np.uint8)
     changes = output_changes(ensemble, table, others, 2, counted)
     np.testing.assert_allclose(changes / ensemble.divisor, expected, atol=1e-11)

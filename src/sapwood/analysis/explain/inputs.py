@@ -18,7 +18,6 @@ class Overwrite(NamedTuple):
     """Other values for some columns, as the splits on them see those values."""
 
     slot: np.ndarray  # each feature's row of `values`, or -1
-    column: np.ndarray  # each feature's place among the overwritten columns, or -1
     values: np.ndarray
 
 
@@ -34,7 +33,7 @@ def overwrite(model: Ensemble, columns: Mapping[int, np.ndarray]) -> Overwrite:
         if (numbers := model.features.lookup(feature)).size:
             known = row >= 0
             row[known] = numbers[row[known].astype(np.intp)]
-    return Overwrite(np.where(place >= 0, np.cumsum(place >= 0) - 1, -1), place, values)
+    return Overwrite(np.where(place >= 0, np.cumsum(place >= 0) - 1, -1), values)
 
 
 def ensemble_of(model: Any) -> Ensemble:

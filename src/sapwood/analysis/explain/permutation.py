@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sapwood.analysis.explain.detours import EVERY_TREE, MAX_COLUMNS, output_changes
+from sapwood.analysis.explain.detours import EVERY_TREE, MAX_COLUMNS, MAX_SHUFFLES, output_changes
 from sapwood.analysis.explain.inputs import used_columns
 from sapwood.analysis.explain.shuffles import cells_of, shuffled
 from sapwood.analysis.metrics import Forecast, Metric, Truth, find_metric
@@ -57,18 +57,19 @@ def by_rows(
         return found[0].astype(float)
 
     rises, se, before = np.zeros(table.n_columns), np.zeros(table.n_columns), losses(raw)
-    for batch in _batches(ensemble, used, rows.size):
+    for batch in _batches(ensemble, used, rows.size * min(n_repeats, MAX_SHUFFLES)):
         cells = thread_map(lambda j: cells_of(ensemble.schema, table, j, used) if conditional else None, batch, threads)
         found = np.zeros((len(batch), rows.size if judge.by_row else n_repeats))
-        for repeat in range(n_repeats):
-            others = {j: shuffled(table.column(j), within, rng) for j, within in zip(batch, cells, strict=True)}
-            changes = output_changes(ensemble, table, others, threads, counted)
-            rise = np.array([losses(raw + change / divisor) - before for change in changes])
-            if judge.by_row:
-                found += rise * truth.weight / n_repeats
-            else:
-                found[:, repeat] = rise[:, 0]
-            report_progress("Shuffling columns", repeat + 1, n_repeats)
+        for first, stop in spans(n_repeats, MAX_SHUFFLES):
+            pairs = zip(batch, cells, strict=True)
+            others = {j: shuffled(table.column(j), within, stop - first, rng) for j, within in pairs}
+            for at, changes in enumerate(output_changes(ensemble, table, others, threads, counted)):
+                rise = np.array([losses(raw + change / divisor) - before for change in changes])
+                if judge.by_row:
+                    found[at] += rise.sum(axis=0) * truth.weight / n_repeats
+                else:
+                    found[at, first:stop] = rise[:, 0]
+        report_progress("Shuffling columns", batch[-1] + 1, int(used[-1]) + 1)
         rises[batch], se[batch] = found.mean(axis=1), pd.DataFrame(found.T).sem()
     return rises, se, judge.words
 
@@ -101,7 +102,7 @@ def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng:
             return np.mean(errors != 0 if classify else errors**2, axis=1)
 
         for batch in _batches(tree, used_columns(tree), left_out.size):
-            others = {j: shuffled(part.column(j), None, streams[index]) for j in batch}
+            others = {j: shuffled(part.column(j), None, 1, streams[index]) for j in batch}
             rises[batch] = loss(raw + output_changes(tree, part, others, 1)) - loss(raw)
         return rises
 

@@ -11,13 +11,14 @@ _LEVELS = 12  # the commonest, which the tree tells apart; the rest are one clas
 _FITTED_ROWS = 20_000
 
 
-def shuffled(values: np.ndarray, cells: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """Return the values in a random order, in which each stays within its cell."""
-    order = rng.permutation(values.size)
+def shuffled(values: np.ndarray, cells: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the values in ``count`` random orders, in which each stays within its cell."""
+    orders = np.array([rng.permutation(values.size) for _ in range(count)])
     if cells is None:
-        return values[order]
-    result = np.empty_like(values)
-    result[np.argsort(cells, kind="stable")] = values[order[np.argsort(cells[order], kind="stable")]]
+        return values[orders]
+    by_cell = np.take_along_axis(orders, np.argsort(cells[orders], kind="stable"), axis=1)
+    result = np.empty(orders.shape, values.dtype)
+    result[:, np.argsort(cells, kind="stable")] = values[by_cell]
     return result
 
 
