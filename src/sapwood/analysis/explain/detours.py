@@ -27,7 +27,7 @@ class _Shuffles(NamedTuple):
     slot: np.ndarray  # each column's place among the shuffled ones, or -1
     values: np.ndarray  # flat by those places, rows and shuffles, with a vector's room at the end
     n_rows: int
-    count: int
+    repeats: int
 
 
 class _Room(NamedTuple):
@@ -58,7 +58,7 @@ def output_changes(
     values, slot = np.array(list(columns.values()), np.float64), np.full(table.n_columns, -1)
     slot[list(columns)] = np.arange(len(columns))
     shuffles = _Shuffles(slot, np.append(values.swapaxes(1, 2), np.zeros(8)), table.n_rows, values.shape[1])
-    changes, size = np.zeros((*values.shape, model.n_outputs)), _ROWS * len(columns) * shuffles.count + 8
+    changes, size = np.zeros((*values.shape, model.n_outputs)), _ROWS * len(columns) * shuffles.repeats + 8
 
     def visit(walker: Walker, start: int, count: int) -> None:
         kinds = (np.int64, np.float64, np.uint32, np.int64, np.uint32)
@@ -96,7 +96,7 @@ def _add_changes(
             _follow_detours(nodes.view(np.int64), pool, walker.x, n, room)
             for i in range(n):
                 name, new = room.ended[i, 0], nodes[u64(room.ended[i, 1])]
-                row, line = name & 0xFFFF, shuffles.slot[u64(name >> 32)] * shuffles.count + (name >> 16 & 7)
+                row, line = name & 0xFFFF, shuffles.slot[u64(name >> 32)] * shuffles.repeats + (name >> 16 & 7)
                 old, at = nodes[walker.leaf[u64(row)]], (line * shuffles.n_rows + start + row) * width
                 add_leaf(new.cut, i64(new.test), pool, 1.0, out, at)
                 add_leaf(old.cut, i64(old.test), pool, -1.0, out, at)
@@ -139,10 +139,10 @@ def _branch_off(
     slot = shuffles.slot[u64(column)]
     if slot < 0:
         return n
-    first, place = (slot * shuffles.n_rows + start + row) * shuffles.count, u64(slot * _ROWS + (row & _ROWS - 1))
+    first, place = (slot * shuffles.n_rows + start + row) * shuffles.repeats, u64(slot * _ROWS + (row & _ROWS - 1))
     ways = _go_right(splat(node.cut, 8), splat(test, 8), pool, load(shuffles.values, first, 8))
     mark = select(room.started[place] >> 8 == turn, room.started[place], turn << 8)
-    turning = bits(ways != way) & ~mark & (1 << shuffles.count) - 1
+    turning = bits(ways != way) & ~mark & (1 << shuffles.repeats) - 1
     room.started[place] = mark | turning
     while turning:
         shuffle = trailing_zeros(turning)
