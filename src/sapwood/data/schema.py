@@ -12,10 +12,8 @@ from sapwood.data.frames import Frame, is_pandas
 from sapwood.data.table import SparseTable, Table
 from sapwood.errors import InputError
 
-__all__ = ["MAX_COLUMNS", "MAX_ROWS", "Column", "Schema"]
+__all__ = ["Column", "Schema"]
 
-MAX_ROWS = 1_000_000_000
-MAX_COLUMNS = 1_000_000
 _FEW_ROWS = 32  # up to here, reading a pandas frame cell by cell beats reading it column by column
 
 
@@ -28,12 +26,6 @@ class Schema:
 
     @classmethod
     def infer(cls, frame: Frame, categorical: Sequence[Any] | None = None) -> "Schema":
-        if frame.n_columns == 0:
-            shape = (frame.n_rows, 0)
-            raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-        for count, limit, what in ((frame.n_rows, MAX_ROWS, "rows"), (frame.n_columns, MAX_COLUMNS, "columns")):
-            if count > limit:
-                raise InputError(f"The table has {count:,} {what}, and the limit is {limit:,}.")
         frame.require_distinct_names()
         names = frame.names or [f"x{j}" for j in range(frame.n_columns)]
         plain = cls(tuple(map(Column, names)), frame.names is not None)

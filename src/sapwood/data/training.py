@@ -15,6 +15,9 @@ from sapwood.data.target import as_classes, as_labels, as_target, as_vector, as_
 from sapwood.errors import InputError
 from sapwood.kernels.memory import require_memory
 
+MAX_ROWS = 1_000_000_000
+MAX_COLUMNS = 1_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -68,6 +71,18 @@ class Training:
         return folds
 
 
+def _check_size(n_rows: int, n_columns: int) -> None:
+    shape = n_rows, n_columns
+    if n_rows == 0:
+        raise InputError(f"The table has no rows: found 0 sample(s) (shape={shape}).")
+    if n_columns == 0:
+        raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    for count, limit, what in ((n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise InputError(f"The table has {count:,} {what}, and the limit is {limit:,}.")
+    require_memory(n_rows * n_columns, f"At a byte a cell, a table of {n_rows:,} × {n_columns:,}")
+
+
 def make_training(
     X: Any,
     y: Any,
@@ -82,8 +97,7 @@ def make_training(
     """``schema`` and ``classes`` are those of a model that is to be carried on."""
     frame = Frame(X)
     n = frame.n_rows
-    if n == 0:
-        raise InputError(f"The table has no rows: found 0 sample(s) (shape={(0, frame.n_columns)}).")
+    _check_size(n, frame.n_columns)
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     vector = as_vector(y, n, "y")
@@ -104,7 +118,6 @@ def make_training(
     if sample_weight is not None or class_weight is not None:
         weight = weight / weight.max()
         weight /= weight.mean()
-    require_memory(frame.n_rows * frame.n_columns, f"At a byte a cell, a table of {n:,} × {frame.n_columns:,}")
     schema = schema or Schema.infer(frame, categorical_features)
     name = getattr(y, "name", None)
     target_name = name if isinstance(name, str) and name else None

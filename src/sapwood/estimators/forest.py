@@ -81,6 +81,7 @@ class Forest(Estimator):
 
     def _fit(self, training: Training, seed: int) -> dict[str, Any]:
         y, weight, threads, n_trees = training.y, training.weight, self._threads, int(self.n_estimators)
+        require_memory(16 * y.size * training.n_outputs, "The out-of-bag predictions")
         bags = self._plan_bags(training, seed)
         codes = training.codes(_AUTO_BINS if self.max_bins == "auto" else self.max_bins, threads)
         heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()

@@ -21,6 +21,7 @@ import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, u64
 from sapwood.kernels.machine import select
+from sapwood.kernels.memory import require_memory
 
 MISSING_LEFT, LEAF, MASK, POOLED, CHAINED = 1, 2, 4, 8, 16
 FLAG_BITS = 5
@@ -90,6 +91,7 @@ class Trees(NamedTuple):
 
     def values(self, n_outputs: int) -> np.ndarray:
         """Return what each node adds to each output: at a split, the weighted mean over its leaves."""
+        require_memory(8 * self.nodes.size * n_outputs, "Each node's value for each class")
         values = np.zeros((self.nodes.size, n_outputs))
         _fill_values(self, values)
         return values

@@ -29,7 +29,7 @@ def choose_rules(
     planter: Planter, training: Training, rules: Rules, n_trees: int, tune_leaf: bool, threads: int
 ) -> tuple[Rules, list[Batch]]:
     """Return the best rules, and the pilot that was grown by them, which starts the forest."""
-    p, n_pilot = training.table.n_columns, min(n_trees, max(8, n_trees // 16))
+    p, n_pilot = training.table.n_columns, min(n_trees, max(8, n_trees // 16), 64)
     start = max(1, round(math.sqrt(p)))
 
     def trial(candidate: Rules) -> tuple[float, Rules, list[Batch]]:
