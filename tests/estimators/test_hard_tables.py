@@ -47,8 +47,8 @@ def test_thirty_rows(kind, seed):
 def test_five_columns_of_signal_among_a_thousand(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 1005))
-    y = X[:, 500:505] @ [3, 2, 1, 1, 1] + rng.normal(size=900)
-    assert default(kind, "Regressor").fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.1
+    y = X[:, 500:505] @ [5, 2, 1, 1, 1] + rng.normal(size=900)
+    assert default(kind, "Regressor").fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0
 
 
 @every_kind

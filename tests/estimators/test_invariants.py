@@ -101,16 +101,16 @@ def test_a_rising_transform_of_the_columns(model, table, transform):
 def large_table(shape, task):
     if shape == "long":
         return mixed_table(24_000, task, n_shops=300)
-    X = np.random.default_rng(0).normal(size=(600, 300))
+    X = np.random.default_rng(0).normal(size=(300, 300))
     y = X[:, ::60].sum(axis=1)
     return X, y if task == "number" else np.digitize(y, [1] if task == "two" else [-1, 1])
 
 
 BRIEF = {
-    "tree": {"cv": 2, "max_depth": 8},
+    "tree": {"cv": 2, "max_depth": 5},
     "forest": {"n_estimators": 6, "max_features": "sqrt"},
     "plain": {"n_estimators": 6, "subsample": 0.8, "max_features": 0.9, "max_leaf_nodes": 31},
-    "auto": {"cv": 2, "learning_rate": 0.6},
+    "auto": {"cv": 2, "learning_rate": 0.6, "max_bins": 32},
 }
 
 

@@ -25,6 +25,15 @@ def zeros(*shape):
     return np.broadcast_to(np.float32(0), shape)
 
 
+def peak_bytes(function, *arguments):
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def survives_a_file(model, X, folder):
     model.save(folder / "model")
     same(load(folder / "model").predict(X), model.predict(X))
@@ -73,7 +82,8 @@ def test_a_tree_may_be_thousands_of_splits_deep(tmp_path):
 @every_family
 def test_a_hundred_thousand_columns(family, tmp_path):
     X = np.random.default_rng(0).random((100, 100_000), np.float32)
-    model = new_model(family, **BRIEF[family]).fit(X, X[:, 77_777] > 0.5)
+    model = new_model(family, **BRIEF[family] | ({"max_features": 0.5} if family == "forest" else {}))
+    assert peak_bytes(model.fit, X, X[:, 77_777] > 0.5) < (6 if family == "plain" else 3) * 2**30
     assert model.feature_importances_.argmax() == 77_777
     survives_a_file(model, X, tmp_path)
 
@@ -93,7 +103,8 @@ def test_a_million_levels(family, tmp_path):
 def test_a_thousand_classes(family, tmp_path):
     y = np.arange(10_000) % 1000
     X = np.column_stack([y % 10, y // 10 % 10, y // 100])
-    model = new_model(family, "three", **{} if family in ("auto", "tree") else BRIEF[family]).fit(X, y)
+    briefer = {"callback": lambda done, *_: done == 2} if family == "auto" else {}
+    model = new_model(family, "three", **BRIEF[family] | briefer).fit(X, y)
     close(model.predict_proba(X[:1000]).sum(axis=1), 1)
     assert model.score(X[:1000], y[:1000]) > 0.3
     survives_a_file(model, X[:1000], tmp_path)
@@ -106,12 +117,7 @@ def test_a_large_sparse_matrix_never_becomes_dense_floats(family):
     y = X[:, [123]].toarray()[:, 0]
     briefer = {"auto": {"callback": lambda done, *_: done == 3}, "forest": {"max_features": None, "n_estimators": 2}}
     model = new_model(family, max_depth=2, **BRIEF[family] | briefer.get(family, {}))
-    tracemalloc.start()
-    try:
-        model.fit(X, y).predict(X)
-        assert tracemalloc.get_traced_memory()[1] < 4 * 100_000 * 10_000
-    finally:
-        tracemalloc.stop()
+    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 4 * 100_000 * 10_000
     assert model.feature_importances_.argmax() == 123
 
 

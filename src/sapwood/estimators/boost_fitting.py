@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.data.codes import make_codes
 from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import Training
 from sapwood.engine.boost.inputs import MAX_BINS
@@ -19,6 +20,8 @@ from sapwood.estimators.intervals import Calibration, calibrate
 from sapwood.kernels.memory import require_memory
 from sapwood.kernels.random import stream_keys
 from sapwood.model.ensemble import Ensemble
+
+_MOST_CELLS = 300_000  # of a histogram: 48 leaves in each of four folds then take 1 GB
 
 
 def pose(model: Any, training: Training, eval_set: Any, offset: Any) -> Problem:
@@ -83,11 +86,21 @@ def boost(model: Any, problem: Problem, seed: int, threads: int) -> Fitted:
     given = options.given_settings(model, training.table.n_columns)
     metric = options.stopping_metric(model.metric, problem.loss.link, problem.y, problem.weight, training.n_classes)
     if model.n_estimators == "auto":
-        return fit_default(problem, model.cv, given, rate, model.max_bins, metric, model.callback, seed, threads)
+        given = ({"max_leaves": 16} if training.table.n_columns > _MOST_CELLS // 16 else {}) | given
+        max_bins = model.max_bins or _affordable_bins(training, threads)
+        return fit_default(problem, model.cv, given, rate, max_bins, metric, model.callback, seed, threads)
     key, bins = int(stream_keys(seed, 1)[0]), int(model.max_bins or MAX_BINS)
     booster = problem.booster(problem.roles(), Settings(**given), bins, MAX_BINS, False, key, threads)
     run = Run(problem, [booster], 1, metric, model.callback, rounds_before=problem.earlier_rounds)
     return fit_plain(run, rate or 0.1, int(model.n_estimators) - problem.earlier_rounds, model.early_stopping_rounds)
+
+
+def _affordable_bins(training: Training, threads: int) -> int | None:
+    """Return fewer bins for a wide table, where the histograms of all leaves and folds would fill the memory."""
+    if training.table.n_columns * MAX_BINS <= _MOST_CELLS:
+        return None
+    found = make_codes(training.table, training.schema.n_levels, MAX_BINS, threads).columns["n_bins"]
+    return next((bins for bins in (MAX_BINS, 127, 63, 31) if np.minimum(found, bins).sum() <= _MOST_CELLS), 15)
 
 
 def calibrate_intervals(problem: Problem, result: Fitted, seed: int) -> Calibration | None:
