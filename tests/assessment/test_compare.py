@@ -4,15 +4,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.svm import LinearSVC
 
 import sapwood
 from sapwood import ForestClassifier, ForestRegressor, InputError, TreeClassifier, TreeRegressor, compare
 from sapwood.analysis.problem import infer_task
+from sapwood.analysis.stopwatch import working_seconds
 
 
 class OneColumn(RegressorMixin, BaseEstimator):
@@ -131,6 +134,40 @@ def test_two_times_are_enough_to_choose_and_to_measure(boston):
 def test_the_training_rows_cannot_be_the_test_rows(carseats):
     with pytest.raises(InputError, match="are the training rows"):
         compare(*carseats, "tree", test=(carseats[0].copy(), carseats[1]))
+
+
+@pytest.mark.parametrize("rows", [slice(200, 400), slice(50, 100), slice(299, None, -1)])
+def test_nor_can_test_rows_overlap_them(carseats, rows):
+    X, y = carseats
+    with pytest.raises(InputError, match="are also training rows"):
+        compare(X[:300], y[:300], "tree", test=(X[rows], y[rows]))
+
+
+def test_fresh_test_rows_may_repeat_training_rows_by_chance(rng):
+    X = rng.integers(0, 3, (900, 3))
+    y = X.sum(axis=1) > 3
+    assert compare(X[:600], y[:600], "tree", test=(X[600:], y[600:])).loss_ < 0.01
+
+
+def test_a_quantile_model_is_judged_by_its_own_loss_beside_that_quantile(boston):
+    model, folds = sapwood.BoostRegressor(50, loss="quantile", quantile=0.95), KFold(2, shuffle=True, random_state=0)
+    scores = cross_val_score(model, *boston, cv=folds, scoring=make_scorer(mean_pinball_loss, alpha=0.95))
+    result = compare(*boston, model, cv=folds)
+    assert result.loss_ == pytest.approx(scores.mean())
+    assert result.loss_ < result.constant_loss_ < 1.5
+
+
+def test_pure_leaves_do_not_make_a_useful_tree_look_worse_than_a_constant(carseats):
+    result = compare(*carseats, ["logistic", "tree"])
+    assert result.metric.words == "Brier score"
+    assert result.loss_ < result.constant_loss_
+
+
+def test_the_clock_of_fits_stands_still_while_numba_compiles():
+    with global_compiler_lock:
+        stopped = working_seconds()
+        assert working_seconds() == stopped
+    assert working_seconds() >= stopped
 
 
 def test_a_metric_that_only_one_fold_defines_has_no_standard_error(rng):

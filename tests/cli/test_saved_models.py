@@ -104,7 +104,7 @@ def test_show_lists_prunes_and_draws_a_tree(run, tree):
 
 
 def test_show_repeats_the_error_that_fit_quoted(run):
-    quoted = [line for line in run("fit seats.csv -t US -m tree -o m").out.splitlines() if "log loss" in line]
+    quoted = [line for line in run("fit seats.csv -t US -m tree -o m").out.splitlines() if "Brier score" in line]
     assert quoted[0] in run("show m").out
 
 

@@ -162,7 +162,7 @@ def test_a_multiway_split_is_one_node():
     table = sapwood.datasets.load("borrowers")
     tree = sapwood.TreeClassifier(multiway=True, max_depth=1, **WHOLE).fit(table[["MaritalStatus"]], table.Defaulted)
     children = [line.split()[1:5] for line in tree.to_text().splitlines()[4:]]
-    assert [words[2:] for words in children] == [["Divorced", "2"], ["Married", "4"], ["Single", "4"], ["missing", "0"]]
+    assert [words[2:] for words in children] == [["Divorced", "2"], ["Married", "4"], ["Single", "4"]]
 
 
 def test_a_tree_deeper_than_the_call_stack():

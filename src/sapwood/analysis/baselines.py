@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from sapwood.data.frames import Frame
 from sapwood.data.training import make_training
@@ -14,8 +15,14 @@ _MOST_LEVELS = 200  # of one column that get a coefficient; the rarer ones share
 _DENSE_CELLS = 4_000_000
 
 
-def constant_model(classify: bool, metric: str = "") -> Any:
-    return DummyClassifier() if classify else DummyRegressor(strategy="median" if "absolute" in metric else "mean")
+def constant_model(classify: bool, quantile: float | None = None) -> Any:
+    if classify:
+        return DummyClassifier()
+    return DummyRegressor() if quantile is None else DummyRegressor(strategy="quantile", quantile=quantile)
+
+
+def is_baseline(model: Any) -> bool:
+    return isinstance(model, _Linear | DummyClassifier | DummyRegressor)
 
 
 class _Number:
@@ -52,8 +59,6 @@ class _Linear(BaseEstimator):
     """A light ridge penalty on standardised columns keeps the fit defined, however alike the columns are."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        from sklearn.linear_model import LogisticRegression, Ridge
-
         training = make_training(X, y, is_classifier(self), sample_weight)
         self.schema_, target = training.schema, training.y
         frame = Frame(X)

@@ -18,7 +18,7 @@ from sapwood.analysis.trials import Entry
 from sapwood.errors import InputError
 from sapwood.estimators.forest import Forest
 
-_BASELINES = ("linear", "logistic", "constant")
+BASELINES = ("linear", "logistic", "constant")
 _FAMILIES = {"tree": "Tree", "bagging": "Forest", "forest": "Forest", "boosting": "Boost", "boost": "Boost"}
 
 # Nested five-fold cross-validation costs ten fits of each model on all rows, and three-fold costs three.
@@ -34,8 +34,8 @@ def named_model(name: str, task: str, random_state: Any = 0) -> Any:
     if name in _FAMILIES:
         kind = getattr(sapwood, _FAMILIES[name] + ("Classifier" if classify else "Regressor"))
         return kind(random_state=random_state, **({"max_features": None} if name == "bagging" else {}))
-    if name not in _BASELINES:
-        raise InputError(f"There is no model {name!r}. The names are {', '.join([*_FAMILIES, *_BASELINES])}.")
+    if name not in BASELINES:
+        raise InputError(f"There is no model {name!r}. The names are {', '.join([*_FAMILIES, *BASELINES])}.")
     return constant_model(classify) if name == "constant" else LinearClassifier() if classify else LinearRegressor()
 
 
@@ -146,7 +146,8 @@ def compare(
         repeats, test_size: So many random splits, each holding out this share or count of the rows.
         cv: A number of folds (dealt ``repeats`` times), a splitter, or a fold id for each row. Without these three,
             a small table is cross-validated and a large one is compared on a sample.
-        metric: A scikit-learn scorer's name. The default is mean squared error or log loss.
+        metric: A scikit-learn scorer's name. The default is mean squared error or log loss; but the Brier score
+            among trees and forests alone, and the absolute error or pinball loss if boosting is given such a loss.
         groups: A group's rows stay together wherever rows are held out.
         time: A number or date for each row. Held-out rows are then always the latest.
         test: ``(X, y)`` that measure the winner, and neither train nor choose it.
@@ -161,7 +162,7 @@ def compare(
         ["linear" if task == "regression" else "logistic", "tree", "bagging", "forest", "boosting"]
     )
     entries = [Entry(named_model(model, task, seed) if isinstance(model, str) else model) for model in given.values()]
-    eligible = np.array([not (isinstance(model, str) and model in _BASELINES) for model in given.values()])
+    eligible = np.array([not (isinstance(model, str) and model in BASELINES) for model in given.values()])
     eligible |= not eligible.any()
     judge = make_judge(problem, metric, [entry.model for entry in entries], n_jobs)
     if cv is None and repeats is None and test_size is None:

@@ -1,6 +1,5 @@
 """Choosing among candidates, and measuring the choice on rows that had no say in it."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,16 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.analysis.baselines import constant_model
+from sapwood.analysis.baselines import constant_model, is_baseline
 from sapwood.analysis.fitting import Trainer, forecast
-from sapwood.analysis.metrics import find_metric, plain_metric
+from sapwood.analysis.metrics import BRIER, MAE, Metric, find_metric, pinball, plain_metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.result import Result
 from sapwood.analysis.splits import Plan
+from sapwood.analysis.stopwatch import working_seconds
 from sapwood.analysis.trials import Entry, Judge, Scores
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
+from sapwood.estimators.boost import Boost
+from sapwood.estimators.forest import Forest
 from sapwood.estimators.parameters import COMMON, check
+from sapwood.estimators.tree import Tree
 from sapwood.kernels.threads import thread_count
 
 
@@ -31,10 +34,30 @@ def as_seed(random_state: Any) -> int:
 def make_judge(problem: Problem, name: str | None, models: list[Any], n_jobs: int | None) -> Judge:
     """Return a judge by the named metric, and beside it by mean squared error or the error rate."""
     metric = find_metric(name, problem.y, problem.classes, all(hasattr(model, "predict_proba") for model in models))
+    if name is None:
+        metric = _aim_of(models, problem.classes is not None) or metric
     limits = [n_jobs] if n_jobs is not None else [model.n_jobs for model in models if isinstance(model, Estimator)]
     for limit in limits:
         check("n_jobs", limit, COMMON["n_jobs"])
     return Judge(problem, [metric, plain_metric(problem.classes)], min(map(thread_count, [None, *limits])))
+
+
+def _aim_of(models: list[Any], classify: bool) -> Metric | None:
+    """Return the loss that the models aim at, where log loss or squared error would misjudge them.
+
+    Pure leaves give probabilities of 0, and a few of those would make up a tree's or a forest's whole log loss.
+    A quantile or a median is not meant to be the mean, which every other loss does estimate.
+    """
+    if classify:
+        rivals = [model for model in models if not is_baseline(model)]
+        return BRIER if rivals and all(isinstance(model, Tree | Forest) for model in rivals) else None
+    boosted = [model for model in models if isinstance(model, Boost)]
+    for model in boosted:
+        model._check_parameters()
+    if not boosted or any(model.loss not in ("quantile", "absolute_error", "huber") for model in boosted):
+        return None
+    level, *others = {model.quantile or 0.5 for model in boosted}
+    return None if others else MAE if level == 0.5 else pinball(level)
 
 
 def least(loss: np.ndarray, allowed: np.ndarray) -> int:
@@ -95,8 +118,8 @@ class Contest:
         """The winner's scores on rows that neither trained nor chose it."""
         plan, what = self.plan, "Measuring the winner"
         if plan.final and isinstance(test := plan.final[0].held, Problem):
-            began = time.perf_counter()
-            model, seconds = self.best, time.perf_counter() - began
+            began = working_seconds()
+            model, seconds = self.best, working_seconds() - began
             found = self.judge.measure(test, [forecast(model, test)])[..., None]
             return Scores(found[:, 0], found[:, 1], np.full((1, 1), seconds), np.ones(1), plan.final)
         outer = range(len(plan.final))
@@ -114,7 +137,7 @@ class Contest:
     @cached_property
     def constant(self) -> Scores:
         """A constant prediction's scores on the same rows as ``final``."""
-        model = constant_model(self.judge.problem.classes is not None, self.judge.metrics[0].name)
+        model = constant_model(self.judge.problem.classes is not None, self.judge.metrics[0].quantile)
         return self.judge.run([Entry(model)], self.final.splits, "Measuring a constant")
 
 

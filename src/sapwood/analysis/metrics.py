@@ -38,6 +38,7 @@ class Metric:
     name: str  # scikit-learn's
     words: str  # what its loss is
     by_row: Callable[[np.ndarray, Any], np.ndarray] | None = None
+    quantile: float | None = None  # that makes the best constant, if the mean does not
 
     def as_score(self, loss: Any) -> Any:
         """Return a loss as scikit-learn's scorer would give it."""
@@ -117,12 +118,26 @@ def _log_losses(y: np.ndarray, forecast: Any) -> np.ndarray:
     return -np.log(np.maximum(forecast.proba[:, np.arange(y.size), y.astype(np.intp)], _LEAST_PROBABILITY))
 
 
+def _brier_scores(y: np.ndarray, forecast: Any) -> np.ndarray:
+    """Two classes count once, as in scikit-learn."""
+    misses = forecast.proba - (y[:, None] == np.arange(forecast.proba.shape[2]))
+    return np.einsum("ijk,ijk->ij", misses, misses) / (2 if misses.shape[2] == 2 else 1)
+
+
+def pinball(level: float) -> Metric:
+    def losses(y: np.ndarray, forecast: Any) -> np.ndarray:
+        return (y - forecast.point) * (level - (y < forecast.point))
+
+    return Metric("neg_mean_pinball_loss", f"pinball loss at {level:g}", losses, level)
+
+
 MSE = Metric("neg_mean_squared_error", "mean squared error", lambda y, forecast: (forecast.point - y) ** 2)
-MAE = Metric("neg_mean_absolute_error", "mean absolute error", lambda y, forecast: np.abs(forecast.point - y))
+MAE = Metric("neg_mean_absolute_error", "mean absolute error", lambda y, forecast: np.abs(forecast.point - y), 0.5)
 ERROR_RATE = Metric("accuracy", "error rate", lambda y, forecast: forecast.point != y)
 LOG_LOSS = Metric("neg_log_loss", "log loss", _log_losses)
+BRIER = Metric("neg_brier_score", "Brier score", _brier_scores)
 
-_OWN = {metric.name: metric for metric in (MSE, MAE, ERROR_RATE, LOG_LOSS)}
+_OWN = {metric.name: metric for metric in (MSE, MAE, ERROR_RATE, LOG_LOSS, BRIER)}
 _SHORT = {
     "mse": MSE.name,
     "mae": MAE.name,
@@ -154,7 +169,8 @@ def find_metric(name: Any, y: np.ndarray, classes: np.ndarray | None, has_probab
         raise InputError(f"The metric {name!r} needs probabilities, and a model has no predict_proba.")
     if found in _OWN:
         return _OWN[found]
-    metric = Metric(found, found[4:].replace("_", " ") if found.startswith("neg_") else f"1 − {found}")
+    words = found[4:].replace("_", " ") if found.startswith("neg_") else f"1 − {found}"
+    metric = Metric(found, words, quantile=0.5 if "absolute" in found else None)
     rows = np.unique(y, return_index=True)[1][:10_000]  # the least values, or a row of each class
     perfect = y[rows] if classes is None else (y[rows, None] == np.arange(classes.size)).astype(float)
     try:

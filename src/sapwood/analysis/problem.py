@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sapwood.analysis.metrics import Truth
+from sapwood.data.fingerprint import recognise, take_fingerprint
 from sapwood.data.frames import Frame
 from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_positions
+from sapwood.data.training import make_training
 from sapwood.errors import InputError
 from sapwood.estimators.parameters import check, one_of
 
@@ -103,20 +105,16 @@ def with_test(problem: Problem, test: Any) -> tuple[Problem, Problem | None]:
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise InputError("test must be a pair (X, y), or (X, y, sample_weight).")
     rows = make_problem(test[0], test[1], "regression" if problem.classes is None else "classification", *test[2:])
-    if np.array_equal(rows.labels, problem.labels) and _same_cells(rows.frame, problem.frame):
-        raise InputError("The test rows are the training rows. Give others, or none.")
-    if problem.classes is None or rows.classes is None:
-        return problem, rows
-    both = np.array([*problem.classes.tolist(), *rows.classes.tolist()], object)
-    classes = as_labels(both, "y with the test rows' y")[0]
-    return problem.with_classes(classes), rows.with_classes(classes)
-
-
-def _same_cells(one: Frame, other: Frame) -> bool:
-    return one.n_columns == other.n_columns and all(
-        pd.Series(np.asarray(one.values(j))).equals(pd.Series(np.asarray(other.values(j))))
-        for j in range(one.n_columns)
-    )
+    if problem.classes is not None and rows.classes is not None:
+        both = np.array([*problem.classes.tolist(), *rows.classes.tolist()], object)
+        classes = as_labels(both, "y with the test rows' y")[0]
+        problem, rows = problem.with_classes(classes), rows.with_classes(classes)
+    training = make_training(problem.X, problem.y, False)
+    seen = recognise(take_fingerprint(training), training.schema.encode(rows.frame), rows.y)
+    if seen != "new":
+        which = "The test rows are the" if seen == "training" else "Many of the test rows are also"
+        raise InputError(f"{which} training rows, so they would flatter the model. Give others, or none.")
+    return problem, rows
 
 
 def _as_times(time: Any) -> Any:

@@ -1,7 +1,6 @@
 """Scoring several models on the same splits."""
 
 import hashlib
-import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from sapwood.analysis.fitting import Trainer, forecasts
 from sapwood.analysis.metrics import Metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import Split
+from sapwood.analysis.stopwatch import working_seconds
 from sapwood.kernels.progress import report_progress, watching
 from sapwood.kernels.threads import thread_map
 
@@ -121,10 +121,10 @@ class Judge:
         def run_job(job: tuple[list[int], int]) -> None:
             sharing, e = job
             report_progress(what, len(done), len(jobs))
-            began, candidates = time.perf_counter(), slice(starts[e], starts[e + 1])
+            began, candidates = working_seconds(), slice(starts[e], starts[e + 1])
             with watching(lambda *_: None) if len(jobs) > 1 else nullcontext():
                 model = trainer(sharing[0]).fit(entries[e].tried, threads)
-            seconds[candidates, sharing] = time.perf_counter() - began
+            seconds[candidates, sharing] = working_seconds() - began
             for index in sharing:
                 rows, out_of_bag = held_rows(index), splits[index].held is None
                 staged = forecasts(model, rows, entries[e].counts, out_of_bag, threads)

@@ -5,12 +5,12 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
-import sapwood
+from sapwood.analysis.comparison import named_model
 from sapwood.data.files import match_name
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 
-FAMILIES = {"tree": "Tree", "bagging": "Forest", "forest": "Forest", "boost": "Boost"}
+FAMILIES = ("tree", "bagging", "forest", "boost")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -66,11 +66,10 @@ def make_models(families: Sequence[str], classify: bool, settings: dict[str, Any
     """Return an estimator of each family. A setting goes to those that have it, and ``boost.NAME`` to that one."""
     models, known = {}, set()
     for family in families:
-        model = getattr(sapwood, FAMILIES[family] + ("Classifier" if classify else "Regressor"))()
+        model = named_model(family, "classification" if classify else "regression")
         names = set(model.get_params())
         if family == "bagging":
             names.remove("max_features")
-            model.set_params(max_features=None)
         for prefix in ("", f"{family}."):
             model.set_params(**{name: settings[prefix + name] for name in names if prefix + name in settings})
             known |= {prefix + name for name in names}

@@ -4,10 +4,10 @@ import math
 from functools import partial
 from typing import Any
 
+from sapwood.analysis.comparison import BASELINES
 from sapwood.cli import screen
 from sapwood.views.results import figure
 
-_BASELINES = ("linear", "logistic", "constant")
 _CHOSEN = "best tree model"
 
 
@@ -19,15 +19,22 @@ def say_comparison(comparison: dict[str, Any]) -> None:
     least = min(row["loss"] for row in comparison["models"] if row["loss"] is not None)
     rows = [("model", "loss", "± se", heading, "seconds", "")]
     for row in comparison["models"]:
-        mark = _CHOSEN if row["model"] == comparison["best"] else "baseline" * (row["model"] in _BASELINES)
+        mark = _CHOSEN if row["model"] == comparison["best"] else "baseline" * (row["model"] in BASELINES)
         second = _percent(row[plain]) if plain == "error_rate" else _like(row[plain], comparison["winner"][plain])
         seconds = f"{row['seconds']:.2f}"
         rows.append((row["model"], _like(row["loss"], least), _like(row["se"], least), second, seconds, mark))
     screen.say(comparison["title"], "bold")
     for line in screen.columns(rows, "<>>>><"):
         screen.say(line, "green" if line.endswith(_CHOSEN) else None)
+    if _has_overconfident_tree(comparison):
+        screen.say("  Log loss punishes a single tree for its pure leaves: see its error rate.")
     if comparison["sample_rows"]:
         screen.say(f"  Compared on a sample of {comparison['sample_rows']:,} of the {comparison['rows']:,} rows.")
+
+
+def _has_overconfident_tree(comparison: dict[str, Any]) -> bool:
+    loss = {row["model"]: row["loss"] for row in comparison["models"]}.get("tree")
+    return comparison["metric"] == "neg_log_loss" and (loss or 0) > (comparison["constant"]["loss"] or math.inf)
 
 
 def say_error(comparison: dict[str, Any]) -> None:
@@ -55,7 +62,7 @@ def _caution(comparison: dict[str, Any]) -> str:
     rows = {row["model"]: row for row in comparison["models"] if row["loss"] is not None}
     best = rows.get(comparison["best"])
     ahead = [
-        name for name in _BASELINES if best and name in rows and rows[name]["loss"] < best["loss"] - (best["se"] or 0)
+        name for name in BASELINES if best and name in rows and rows[name]["loss"] < best["loss"] - (best["se"] or 0)
     ]
     return f"A {ahead[0]} model does better on this table." if ahead else ""
 

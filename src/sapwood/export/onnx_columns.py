@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sapwood.data.column import Column
-from sapwood.data.frames import Frame
 from sapwood.export.scores import Scores, has_text_levels
 
 OUTPUTS = ("prediction", "probabilities")
@@ -57,20 +56,17 @@ def _form(scores: Scores, j: int) -> str:
 
 def onnx_inputs(model: Any, X: Any) -> dict[str, np.ndarray]:
     """Return a table as the inputs of ``to_onnx(model)``, ready for ONNX Runtime's ``run``."""
-    scores, frame = Scores(model), Frame(X)
-    schema, feed = scores.ensemble.schema, {}
-    for column, (name, form), j in zip(
-        schema.columns, plan_inputs(scores), schema._find(frame, "the model"), strict=True
-    ):
-        values = (
-            np.full(frame.n_rows, "", object) if column.kind == "ignored" else _cells(column, form, frame.values(j))
-        )
-        feed[name] = values.reshape(-1, 1)
-    return feed
+    scores = Scores(model)
+    table = model.encode(X)
+    return {
+        name: _cells(scores.ensemble.schema.columns[j], form, np.asarray(table.column(j), float)).reshape(-1, 1)
+        for j, (name, form) in enumerate(plan_inputs(scores))
+    }
 
 
-def _cells(column: Column, form: str, values: Any) -> np.ndarray:
-    numbers = np.asarray(column.encode(values), float)
+def _cells(column: Column, form: str, numbers: np.ndarray) -> np.ndarray:
+    if column.kind == "ignored":
+        return np.full(numbers.size, "", object)
     if column.kind in ("category", "ordered"):
         if form == "number":
             levels = np.array([*column.levels, np.nan], float)

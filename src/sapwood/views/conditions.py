@@ -14,13 +14,6 @@ from sapwood.model.nodes import FLAG_BITS, MASK, MISSING_LEFT, POOLED
 _DAY = 24 * 3600 * 10**9  # in nanoseconds
 
 
-def number_text(number: float, digits: int = 4) -> str:
-    """Return a measured number, such as an error or a prediction: its whole part, and at least ``digits`` digits."""
-    if 10 ** (digits - 1) <= abs(number) < 1e15:
-        return f"{number:,.0f}"
-    return f"{number + 0.0:.{digits}g}"
-
-
 def exact_text(number: float) -> str:
     """Return a cut or a cell with the digits that it was given, or six if it is one of a continuum."""
     if abs(number) < 1e17 and float(2 * number).is_integer():

@@ -49,14 +49,17 @@ class Outline:
                 pending += [Branch(child, node, depth + 1, condition) for child, condition in reversed(children)]
 
     def children(self, node: int, seen_only: bool = True) -> list[tuple[int, Condition]]:
-        """Return a split's children, each with its condition."""
+        """Return a split's children, each with its condition.
+
+        A multiway split ends in a child for missing values, which ``seen_only`` leaves out if it had no rows.
+        """
         left, rest = split_sides(self.model, node, seen_only and not self._is_multiway(node))
         children = [(int(self.left[node]), left)]
         while self.is_link[node := children[-1][0] + 1]:
             left, right = split_sides(self.model, node, seen_only=False)
             children.append((int(self.left[node]), left))
             rest &= right
-        return [*children, (node, rest)]
+        return children if seen_only and not self.rows[node] else [*children, (node, rest)]
 
     def _is_multiway(self, node: int) -> bool:
         return bool(self.is_link[self.left[node] + 1])

@@ -31,9 +31,9 @@ def printable(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def figure(number: float) -> str:
-    """Return a measurement with four significant digits, or all the whole digits of a large one."""
-    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.4g}"
+def figure(number: float, digits: int = 4) -> str:
+    """Return a measurement with so many significant digits, or all the whole digits of a large one."""
+    return f"{number:,.0f}" if 10**digits - 0.5 <= abs(number) < 1e12 else f"{number + 0.0:.{digits}g}"
 
 
 def _layout(table: pd.DataFrame) -> dict[str, Any]:
