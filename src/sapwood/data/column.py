@@ -40,7 +40,7 @@ class Column:
 
     @classmethod
     def infer(cls, name: str | int, values: Any, as_category: bool = False) -> "Column":
-        if isinstance(values, np.ndarray) and values.dtype.kind == "f" and not as_category:
+        if isinstance(values, np.ndarray) and not as_category and fits_float(values):
             return cls(name)
         values = _as_arrow(values)
         kind = values.type
@@ -160,6 +160,13 @@ class Column:
                 return pd.Timedelta(value)
             return pd.Timestamp(value, tz="UTC").tz_convert(self.time_zone)
         return self.origin + int(np.ceil(number)) if self.origin else float(number)
+
+
+def fits_float(numbers: np.ndarray) -> bool:
+    """Return whether these are floats, or integers that floats hold exactly."""
+    if numbers.dtype.kind not in "iu":
+        return numbers.dtype.kind == "f"
+    return not numbers.size or -_EXACT_INTEGERS <= numbers.min() <= numbers.max() <= _EXACT_INTEGERS
 
 
 def _as_arrow(values: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sapwood.data.column import fits_float
 from sapwood.errors import InputError
 
 
@@ -19,6 +20,7 @@ class Frame:
     def __init__(self, source: Any) -> None:
         self.names: list[str | int] | None = None
         self.matrix: Any = None
+        self._values: dict[int, Any] = {}
         self.is_sparse = hasattr(source, "tocsr")
         if isinstance(source, str) or hasattr(source, "__fspath__"):
             raise InputError(f"X is the text {str(source)!r}, not a table. Read a file with sapwood.read_table.")
@@ -39,17 +41,21 @@ class Frame:
         self.n_rows, self.n_columns = source.shape
         if self.names is None and source.dtype.kind == "c":
             raise InputError("Complex data not supported.")
-        if self.names is None and (source.dtype.kind in "fb" or (source.dtype.kind in "iu" and _fits_float(source))):
+        if self.names is None and (self.is_sparse or source.dtype.kind == "b" or fits_float(source)):
             self.matrix = source.astype(np.float32 if _fits_float32(source.dtype) else np.float64, copy=False)
 
     def values(self, index: int) -> Any:
         """Return a column as a NumPy array of numbers, or else as an Arrow array."""
         if self.is_sparse:
             return self.source[:, [index]].toarray()[:, 0]
-        if isinstance(self.source, pa.Table):
-            return _one_array(self.source.column(index))
-        column = self.source[:, index] if self.names is None else self.source.iloc[:, index].array
-        return _plain_values(column, index if self.names is None else self.names[index])
+        if index not in self._values:
+            if self.names is None:
+                self._values[index] = _plain_values(self.source[:, index], index)
+            elif isinstance(self.source, pa.Table):
+                self._values[index] = _one_array(self.source.column(index))
+            else:  # the public ways make a Series first, which costs ten times as much as all the rest
+                self._values[index] = _plain_values(self.source._get_column_array(index), self.names[index])
+        return self._values[index]
 
     def take(self, rows: np.ndarray) -> Any:
         """Return the rows at these positions, as a table that an estimator accepts."""
@@ -70,10 +76,6 @@ def is_pandas(source: Any) -> bool:
 
 def _fits_float32(dtype: np.dtype) -> bool:
     return dtype.itemsize <= (4 if dtype.kind == "f" else 2)
-
-
-def _fits_float(integers: Any) -> bool:
-    return hasattr(integers, "tocsr") or not integers.size or -(2**53) <= integers.min() <= integers.max() <= 2**53
 
 
 def _plain_names(names: list[Any]) -> list[str | int]:

@@ -98,7 +98,7 @@ class Forest(Estimator):
             batches = batches or planter.grow(rules, 0, min(threads, n_trees))
             _require_room(batches, n_trees)
         batches += planter.grow(rules, sum(batch.trees.n_trees for batch in batches), n_trees)
-        model, left_out, members = gather(training, batches)
+        model, left_out, members = gather(training, batches, threads)
         oob, curve = out_of_bag(model, left_out, training.table, y, weight, threads)
         with np.errstate(invalid="ignore"):
             prediction = model.respond(oob.sums / oob.counts[:, None])
@@ -183,7 +183,10 @@ class ForestRegressor(Regressor, Forest):
             return gather(half, planter.grow(rules, 0, min(16, 1 + model.trees.n_trees // 16)))[0]
 
         calibration = calibrate(model, training.table, training.y, training.weight, oob, fit_sizes, seed)
-        return {"_leaf_targets": leaf_targets(training.y, training.weight, members), "_calibration": calibration}
+        return {
+            "_leaf_targets": leaf_targets(training.y, training.weight, members, self._threads),
+            "_calibration": calibration,
+        }
 
     def _restore(self) -> None:
         super()._restore()

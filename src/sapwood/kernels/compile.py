@@ -91,5 +91,6 @@ def source_digest(path: Path) -> str:
     digest = hashlib.sha256(source)
     for module in re.findall(rb"^from sapwood\.([\w.]+) import", source, re.MULTILINE):
         imported = _PACKAGE.joinpath(*module.decode().split(".")).with_suffix(".py")
-        digest.update(source_digest(imported).encode())
+        if imported.is_file():  # not a package
+            digest.update(source_digest(imported).encode())
     return digest.hexdigest()

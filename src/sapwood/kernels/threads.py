@@ -86,6 +86,8 @@ def check_cancelled() -> None:
 def thread_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
     """Return ``function`` of each item, in order. Each thread takes the next item when it is free."""
     tasks = list(items)
+    if len(tasks) == 1:
+        return [function(tasks[0])]
     results: dict[int, R] = {}
     pending = iter(range(len(tasks)))
     failed = threading.Event()

@@ -15,6 +15,7 @@ A node is 16 bytes. ``test`` holds its flags and, above them, a feature or an ou
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ import numpy as np
 from sapwood.kernels.compile import i64, inline, kernel, u64
 from sapwood.kernels.machine import select
 from sapwood.kernels.memory import require_memory
+from sapwood.kernels.threads import thread_map
 
 MISSING_LEFT, LEAF, MASK, POOLED, CHAINED = 1, 2, 4, 8, 16
 FLAG_BITS = 5
@@ -110,12 +112,22 @@ def empty_trees(n_trees: int, n_nodes: int, n_pooled: int) -> Trees:
     return Trees(*per_node, np.empty(n_pooled), *np.zeros((2, n_trees + 1), np.int64))  # type: ignore[call-arg]
 
 
-def join_trees(parts: Sequence[Trees]) -> Trees:
+def join_trees(parts: Sequence[Trees], threads: int = 1) -> Trees:
     """Return a copy of several runs of trees as one."""
-    nodes = np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(NODE)  # records copy slowly
-    arrays = (np.concatenate([part[field] for part in parts]) for field in (1, 2, 3, 4))
-    sizes = (np.concatenate([[0], *(np.diff(part[field]) for part in parts)]) for field in (5, 6))
-    return Trees(nodes, *arrays, *map(np.cumsum, sizes))
+    firsts = [0, *accumulate(part.nodes.size for part in parts)]
+    pool_firsts = [0, *accumulate(part.pool.size for part in parts)]
+    out = empty_trees(0, firsts[-1], pool_firsts[-1])
+
+    def copy(i: int) -> None:
+        part, nodes = parts[i], slice(firsts[i], firsts[i + 1])
+        out.nodes[nodes].view(np.uint8)[:] = part.nodes.view(np.uint8)  # records copy slowly
+        out.rows[nodes], out.weight[nodes], out.gain[nodes] = part.rows, part.weight, part.gain
+        out.pool[pool_firsts[i] : pool_firsts[i + 1]] = part.pool
+
+    thread_map(copy, range(len(parts)), threads if firsts[-1] > 200_000 else 1)
+    starts = np.concatenate([[0], *(part.starts[1:] + first for part, first in zip(parts, firsts, strict=False))])
+    pool_starts = [part.pool_starts[1:] + first for part, first in zip(parts, pool_firsts, strict=False)]
+    return out._replace(starts=starts, pool_starts=np.concatenate([[0], *pool_starts]))
 
 
 @inline

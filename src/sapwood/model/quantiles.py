@@ -11,6 +11,7 @@ import numpy as np
 from sapwood.data.table import Table
 from sapwood.kernels.compile import i64, kernel
 from sapwood.kernels.machine import trailing_zeros
+from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.checks import require, require_vector
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.nodes import Trees
@@ -32,12 +33,12 @@ class LeafTargets(NamedTuple):
         require(self.members.max() < self.targets.size and (self.weights > 0).all(), "a member is unknown")
 
 
-def leaf_targets(y: np.ndarray, weight: np.ndarray, members: np.ndarray) -> LeafTargets:
+def leaf_targets(y: np.ndarray, weight: np.ndarray, members: np.ndarray, threads: int) -> LeafTargets:
     """``members`` lists rows, and is overwritten."""
     order = np.argsort(y)
     rank = np.empty(y.size, np.uint32)
     rank[order] = np.arange(y.size)
-    _renumber(members, rank)
+    thread_map(lambda span: _renumber(members[slice(*span)], rank), spans(members.size, 1 << 20), threads)
     return LeafTargets(y[order], weight[order], members)
 
 

@@ -60,7 +60,7 @@ class Booster:
         self.n_outputs = task.start.shape[0]
         self._width = self.n_outputs if settings.vector_leaves else 1
         self.trees_per_round = self.n_outputs // self._width
-        self._grid = partial(_grid, n_train, inputs, n_stripes)
+        self._grid = partial(choose_grid, n_train, inputs, n_stripes)
         self._team = self._new_team(*self._grid(threads))
         self._team.scores[:, :, :n] = task.start
         self._desks = [self._new_desk() for _ in range(self._team.n_shards * self._team.n_bands)]
@@ -217,12 +217,8 @@ def _pad(values: np.ndarray, fill: float) -> np.ndarray:
     return np.concatenate([values, np.full(padded(values.size) - values.size, fill, values.dtype)])
 
 
-def _grid(n_rows: int, inputs: Inputs, n_stripes: int, threads: int) -> tuple[int, int]:
+def choose_grid(n_rows: int, inputs: Inputs, n_stripes: int, threads: int) -> tuple[int, int]:
     """Return the shards and bands of the team. Shards must merge histograms; bands repeat each other's partitions."""
-    import os
-
-    if "GRID" in os.environ:
-        return eval(os.environ["GRID"])
     p = inputs.columns.size
     threads = max(1, min(threads, (n_rows * p + 8 * _n_cells(inputs.columns)) // 15_000))
 
