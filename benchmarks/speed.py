@@ -83,9 +83,8 @@ def main():
                 flush=True,
             )
             for contestant, r in results.items() if args.detail else ():
-                print(
-                    f"    {contestant.__name__:20}{r['fit']:8.3f} s{r['batch'] * 1e3:9.2f} ms{r['row'] * 1e6:8.0f} µs  {r['loss']:.5g}"
-                )
+                times = f"{r['fit']:8.3f} s{r['batch'] * 1e3:9.2f} ms{r['row'] * 1e6:8.0f} µs"
+                print(f"    {contestant.__name__:20}{times}  {r['loss']:.5g}")
         means = np.exp(np.log(ratios).reshape(-1, 4).mean(axis=0))
         print(f"| Geometric mean | | {means[0]:.1f}× | {means[1]:.1f}× | {means[2]:.1f}× | |")
         print(f"\nFit against {contestants[:2][-1].__name__} alone: {means[3]:.1f}×")

@@ -52,7 +52,7 @@ def test_any_grid_of_threads_grows_the_same_trees(monkeypatch, grid, options):
         **options
     )
     alone = model.fit(X, y, 1 + X.fine.abs()).ensemble_.trees
-    monkeypatch.setattr(booster, "choose_grid", lambda *_: grid)
+    monkeypatch.setattr(booster, "choose_grid", lambda *sizes: grid if sizes[-1] > 1 else (1, 1))
     monkeypatch.setattr(threads, "usable_cores", lambda: 12)
     together = model.set_params(n_jobs=12).fit(X, y, 1 + X.fine.abs()).ensemble_.trees
     assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))

@@ -93,7 +93,8 @@ def test_editing_a_routine_recompiles_its_callers_in_other_files(tmp_path):
     (package / "__init__.py").touch()
     (package / "kernels" / "compile.py").write_bytes(compiling.Path(compiling.__file__).read_bytes())
     (package / "outer.py").write_text(
-        "from sapwood.kernels.compile import kernel\nfrom sapwood.inner import one\n@kernel\ndef two():\n    return 2 * one()\n"
+        "from sapwood.kernels.compile import kernel\nfrom sapwood.inner import one\n"
+        "@kernel\ndef two():\n    return 2 * one()\n"
     )
     script = "from sapwood.outer import two; print(two(), sum(two.stats.cache_hits.values()))"
     answers = []

@@ -8,11 +8,12 @@ from sapwood.data.table import Table
 from sapwood.data.training import Training
 
 _ROWS, _COLUMNS = 1024, 48
+_EVERY = 32  # on a long table; so that a few hundred of its rows are still recognised
 
 
 def take_fingerprint(training: Training) -> np.ndarray:
     """Return the number of rows given, and then the positions and 32-bit hashes of a spread of them."""
-    rows = _spread(training.y.size, _ROWS)
+    rows = _spread(training.y.size, max(_ROWS, training.y.size // _EVERY))
     hashes = _hash_rows(training.table, training.y, rows)
     return np.concatenate([[training.kept.size], np.flatnonzero(training.kept)[rows], hashes])
 

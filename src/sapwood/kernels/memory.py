@@ -33,6 +33,5 @@ def memory_limit() -> float:
 
 def require_memory(n_bytes: float, what: str) -> None:
     if n_bytes > memory_limit():
-        raise InputError(
-            f"{what} would need about {n_bytes / 2**30:,.0f} GiB, and the memory limit is {memory_limit() / 2**30:,.0f} GiB."
-        )
+        needed, limit = n_bytes / 2**30, memory_limit() / 2**30
+        raise InputError(f"{what} would need about {needed:,.0f} GiB, and the memory limit is {limit:,.0f} GiB.")

@@ -63,8 +63,8 @@ class Ensemble:
             room = np.empty(2 * GROUP + self.features.source.size)
             for first, count, layout in table.chunks():
                 walk_rows(self.trees, layout, self.features, self.used, room, sums[first : first + count])
-        elif (table.n_rows >= _PLAN_ROWS or "_plan" in self.__dict__) and self.trees.n_trees > 3 and self._plan:
-            self._sweep(self._plan, table, sums, threads)
+        elif (table.n_rows >= _PLAN_ROWS or "plan" in self.__dict__) and self.trees.n_trees > 3 and self.plan:
+            self._sweep(self.plan, table, sums, threads)
         else:
             self.each_block(table, visit, threads)
         if self.divisor != 1:
@@ -73,7 +73,7 @@ class Ensemble:
         return sums
 
     @cached_property
-    def _plan(self) -> Plan | None:
+    def plan(self) -> Plan | None:
         n_levels = np.zeros(self.features.source.size, np.int64)
         n_levels[: len(self.schema.columns)] = self.schema.n_levels
         return make_plan(self.trees, n_levels, self.used, self.n_outputs)

@@ -63,7 +63,7 @@ def descend(nodes: np.ndarray, pool: np.ndarray, walker: Walker, count: int) -> 
                 store(cells, i, where(test & LEAF == 0, test >> FLAG_BITS, 0) * walker.x.shape[1] + load(rows, i, 8))
             for i in range(0, count, 8):
                 word, cut = load(walker.active, i, 8), view(pick(words, at, i, 8), np.float64)
-                right = _go_right(cut, word, pool, pick(walker.x, cells, i, 8))
+                right = go_right(cut, word, pool, pick(walker.x, cells, i, 8))
                 store(at, i, where(word & LEAF == 0, resize((word >> 32) + right << 1, np.uint32), load(at, i, 8)))
         kept, steps = 0, 3
         for i in range(count):
@@ -74,7 +74,7 @@ def descend(nodes: np.ndarray, pool: np.ndarray, walker: Walker, count: int) -> 
 
 
 @inline
-def _go_right(cut: np.ndarray, word: np.ndarray, pool: np.ndarray, x: np.ndarray) -> np.ndarray:
+def go_right(cut: np.ndarray, word: np.ndarray, pool: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Return ``goes_right`` of eight splits and values, as 0 or 1."""
     missing_right = word & MISSING_LEFT ^ MISSING_LEFT
     right = where(x == x, where(x >= cut, splat(i64(1), 8), 0), missing_right)

@@ -15,7 +15,7 @@ from sapwood.kernels.machine import select, trailing_zeros
 from sapwood.kernels.simd import bits, load, pick, resize, splat, store, view, where
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.nodes import FLAG_BITS, LEAF, Trees, add_leaf, goes_right
-from sapwood.model.walk import Walker, _go_right
+from sapwood.model.walk import Walker, go_right
 
 MAX_COLUMNS, MAX_SHUFFLES = 1024, 8  # in one call
 EVERY_TREE = np.empty((0, 0), np.uint8)
@@ -51,7 +51,7 @@ def output_changes(
     each row to some of a forest's trees.
     """
     has_lookups = model.features.source.size > table.n_columns  # as only boosted trees have
-    is_swept = model.trees.n_trees > 3 and table.n_columns <= _SWEPT_COLUMNS and not counted.size and model._plan
+    is_swept = model.trees.n_trees > 3 and table.n_columns <= _SWEPT_COLUMNS and not counted.size and model.plan
     if has_lookups or is_swept:
         after = [[model.raw(table.replace({j: x}), threads) for x in values] for j, values in columns.items()]
         return (np.array(after) - model.raw(table, threads)) * model.divisor
@@ -140,7 +140,7 @@ def _branch_off(
     if slot < 0:
         return n
     first, place = (slot * shuffles.n_rows + start + row) * shuffles.repeats, u64(slot * _ROWS + (row & _ROWS - 1))
-    ways = _go_right(splat(node.cut, 8), splat(test, 8), pool, load(shuffles.values, first, 8))
+    ways = go_right(splat(node.cut, 8), splat(test, 8), pool, load(shuffles.values, first, 8))
     mark = select(room.started[place] >> 8 == turn, room.started[place], turn << 8)
     turning = bits(ways != way) & ~mark & (1 << shuffles.repeats) - 1
     room.started[place] = mark | turning
@@ -170,7 +170,7 @@ def _follow_detours(words: np.ndarray, pool: np.ndarray, x: np.ndarray, count: i
             for i in range(0, count, 8):
                 word, cut = load(room.words, i, 8), view(pick(words, at, i, 8), np.float64)
                 is_shuffled = (word & 0xFFFFFFFF) >> FLAG_BITS == load(names, i, 8) >> 32
-                right = _go_right(cut, word, pool, where(is_shuffled, load(values, i, 8), pick(x, room.cells, i, 8)))
+                right = go_right(cut, word, pool, where(is_shuffled, load(values, i, 8), pick(x, room.cells, i, 8)))
                 store(at, i, where(word & LEAF == 0, resize((word >> 32) + right << 1, np.uint32), load(at, i, 8)))
         kept = 0
         for i in range(count):

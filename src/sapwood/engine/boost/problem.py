@@ -86,7 +86,7 @@ class Problem:
         key: int,
         threads: int,
     ) -> Booster:
-        """Return a new booster. Categories of more than ``most_levels`` become numbers; bins may be shifted at random."""
+        """Categories of more than ``most_levels`` become numbers, and the bins may be shifted at random."""
         training, n_levels = self.training, self.training.schema.n_levels
         if shifted or self.table is not training.table:
             shifts = np.random.default_rng(key).random(n_levels.size) if shifted else None
