@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,7 @@ FORMS = {
     "array": lambda X: X.to_numpy(),
     "rows": lambda X: X.to_numpy().tolist(),
     "dict": lambda X: X.to_dict("list"),
+    "dicts": lambda X: X.to_dict("records"),
     "records": lambda X: X.to_records(index=False),
 }
 
@@ -102,6 +104,8 @@ PAIRS = {
     "time zones": two(NOON, NOON + pd.Timedelta(1, "s")).dt.tz_localize("Asia/Seoul"),
     "missing times": two(NOON, pd.NaT),
     "dates": two(dt.date(1500, 1, 1), dt.date(1500, 1, 2)),
+    "a date and a time": two(dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 12), object),
+    "broken text": two("\udc80", "\udc81", object),
     "times of day": two(dt.time(9), dt.time(9, 0, 1)),
     "durations": two(pd.Timedelta(1, "s"), pd.Timedelta(2, "s")),
     "months": two(pd.Period("2024-01"), pd.Period("2024-02")),
@@ -121,6 +125,12 @@ def test_two_values_are_told_apart(family, kind, tmp_path):
     close(model.predict(X), HIGH, 0.1)
     model.save(tmp_path / "model")
     same(load(tmp_path / "model").predict(X[:2]), model.predict(X)[:2])
+
+
+@pytest.mark.parametrize("odd", [Decimal(1), 10**30, Fraction(1, 2)])
+def test_a_mix_of_kinds_of_number_is_numbers(family, odd):
+    X, y = pd.DataFrame({"x": [odd, None, *np.arange(2, 60.0)]}, dtype=object), np.arange(60.0)
+    same(new_model(family).fit(X, y).predict(X), new_model(family).fit(X.astype(float), y).predict(X.astype(float)))
 
 
 def test_cuts_on_times_are_times(family):
@@ -171,7 +181,13 @@ def test_levels_are_known_by_value_whatever_their_type(family):
         same(model.predict(codes.astype(dtype)[:3]), model.predict(codes)[:3])
 
 
-def test_flags_with_gaps_are_known_whatever_their_type(family):
+def test_levels_that_were_floats_as_text_match_those_floats(family):
+    floats = pd.DataFrame({"code": HIGH + 1.0})
+    model = new_model(family).fit(floats.astype(str), HIGH)
+    same(model.predict(floats), model.predict(floats.astype(str)))
+
+
+def test_flags_are_known_whatever_their_type(family):
     flags = pd.DataFrame({"flag": two(False, True, "category")})
     model = new_model(family).fit(flags, HIGH * 1.0)
     for dtype in (bool, "boolean", object, int, float):
@@ -261,6 +277,7 @@ def test_the_callers_arrays_are_left_alone(family):
     [
         (pd.DataFrame({"tags": [[1], [2]]}), "'tags'"),
         (pd.DataFrame({"z": [1j, 2j]}), "Complex"),
+        (pl.DataFrame({"wide": [1, 2]}).cast(pl.Int128), "Int128"),
         ([[1, 2], [3]], "length"),
         ({"a": [1, 2], "b": [3]}, "length"),
         (pd.Series([1, 2]), "rows and columns"),

@@ -1,5 +1,7 @@
 """Targets, weights and small tables, for every family."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,7 +16,7 @@ pytestmark = pytest.mark.parametrize("family", FAMILIES)
 every_task = pytest.mark.parametrize("task", TASKS)
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (0, 1e12), (0, 1e-60), (0, 1e60)])
+@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (0, 1e12), (0, 1e-60), (0, 1e68)])
 def test_a_shifted_or_scaled_target_gives_the_same_trees(family, shift, scale):
     X, y = mixed_table()
     y = np.round(y * 1024) / 1024  # so that adding 1e9 rounds nothing off
@@ -45,7 +47,7 @@ def test_only_the_ratios_of_weights_count(family, task, factor):
 
 def test_weights_of_very_different_size_keep_predictions_in_range(family):
     X, y = mixed_table()
-    predictions = new_model(family).fit(X, y, 10.0 ** np.linspace(-25, 0, 300)).predict(X)
+    predictions = new_model(family).fit(X, y, 10.0 ** np.linspace(-300, 60, 300)).predict(X)
     assert np.abs(predictions - y.mean()).max() < 2 * np.ptp(y)
 
 
@@ -165,6 +167,14 @@ def test_a_wrong_parameter_is_refused(family):
         new_model(family, categorical_features=["colur"]).fit(*mixed_table(30))
     with pytest.raises(InputError, match="'Top'"):
         new_model(family, "three", class_weight={"Top": 2}).fit(*mixed_table(30, "three"))
+
+
+def test_parameters_may_be_small_numpy_integers(family):
+    X, y = mixed_table(100)
+    given = {"max_depth": 100, "min_samples_leaf": 2} | ({} if family == "tree" else {"max_bins": 127})
+    narrow = new_model(family, **{name: np.int8(value) for name, value in given.items()})
+    with warnings.catch_warnings(action="error"):
+        same(narrow.fit(X, y).predict(X), new_model(family, **given).fit(X, y).predict(X))
 
 
 def test_a_failed_fit_leaves_the_earlier_one(family):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from families import mixed_table, new_model, same
+from families import close, mixed_table, new_model, same
 
 from sapwood import BoostRegressor, ForestRegressor, InputError
 
@@ -47,6 +47,12 @@ def test_intervals_cover_their_share_and_widen_with_the_noise(family):
         low, high = model.predict_interval(X, coverage).T
         assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.035)
         assert (high - low)[X[:, 1] > 0.8].mean() > 2 * (high - low)[X[:, 1] < 0.2].mean()
+
+
+def test_held_out_rows_of_weight_zero_do_not_calibrate():
+    (X, y), (X_held, y_held) = widening(200, 0), widening(300, 1)
+    padded, bare = (X_held, y_held, np.arange(300) < 30), (X_held[:30], y_held[:30])
+    close(*(BoostRegressor(5).fit(X, y, eval_set=held).predict_interval(X) for held in (padded, bare)))
 
 
 def test_an_interval_of_counts_stays_at_or_above_zero():

@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from families import FAMILIES, TASKS, mixed_table, new_model, same
 from model_file.mutations import SAVED, fuzz, pack, unpack
@@ -34,6 +35,16 @@ def test_a_loaded_model_saves_the_same_file_and_refits_the_same(family, task, tm
     assert (loaded.get_params(), loaded.notes_) == (model.get_params(), model.notes_)
     same(loaded.predict_raw(X), model.predict_raw(X))
     same(loaded.fit(X, y).predict_raw(X), clone(model).fit(X, y).predict_raw(X))
+
+
+def test_constraints_by_name_stay_by_name(tmp_path):
+    BoostRegressor(2, monotonic_cst=pd.Series({"count": 1})).fit(*mixed_table(50)).save(tmp_path / "model")
+    assert load(tmp_path / "model").monotonic_cst == {"count": 1}
+
+
+def test_a_model_that_would_not_load_is_not_saved(tmp_path):
+    with pytest.raises(InputError, match="max_depth"):
+        load(SAVED / "tree-two.sapwood").set_params(max_depth=0).save(tmp_path / "model")
 
 
 def test_code_among_the_parameters_is_left_out(tmp_path):

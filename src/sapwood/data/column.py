@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sapwood.data.frames import as_unicode
 from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
 
@@ -131,7 +132,9 @@ class Column:
         """Return a level's position, or NaN if training never saw it. 3, 3.0 and "3" are one level."""
         if level is None:
             return np.nan
-        return self._positions.get(level if type(level) is str else str(_as_level(level)), np.nan)
+        if type(level) is str:
+            return self._positions.get(level if level.isascii() else as_unicode(level), np.nan)
+        return self._positions.get(str(_as_level(level)), self._positions.get(str(level), np.nan))
 
     @cached_property
     def _positions(self) -> dict[str, int]:

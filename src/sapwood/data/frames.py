@@ -2,6 +2,9 @@
 
 import sys
 from collections import Counter
+from datetime import datetime
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -74,6 +77,11 @@ def is_pandas(source: Any) -> bool:
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
+def as_unicode(text: str) -> str:
+    """Spell out lone surrogates, which stand for undecodable bytes and which Arrow refuses."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _fits_float32(dtype: np.dtype) -> bool:
     return dtype.itemsize <= (4 if dtype.kind == "f" else 2)
 
@@ -84,6 +92,8 @@ def _plain_names(names: list[Any]) -> list[str | int]:
 
 def _other_table(source: Any) -> Any:
     """Return an Arrow table for any frame, and an array for the rest."""
+    if isinstance(source, list) and source and all(isinstance(row, dict) for row in source):
+        source = {name: [row.get(name) for row in source] for name in {key: 0 for row in source for key in row}}
     if isinstance(source, dict):
         columns = {str(name): np.array(values, object, ndmin=1) for name, values in source.items()}
         if len({values.shape for values in columns.values()}) > 1:
@@ -96,7 +106,10 @@ def _other_table(source: Any) -> Any:
 
         frame = narwhals.from_native(source, pass_through=True)
         if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
-            return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_arrow()
+            try:
+                return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_arrow()
+            except pa.ArrowException as error:
+                raise InputError(f"X has a column of a type that Arrow lacks, such as Int128: {error}") from None
     try:
         array = np.asarray(source)
     except ValueError:
@@ -121,20 +134,27 @@ def _plain_values(column: Any, name: Any) -> Any:
         column = column.to_timestamp()
     try:
         array = _one_array(pa.array(column, from_pandas=True))
+        if dtype.kind == "O" and array.type == pa.date32() and any(isinstance(cell, datetime) for cell in column):
+            import pandas as pd
+
+            return pa.array(pd.to_datetime(column))  # Arrow goes by the first cell, and drops the hours
         if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
             return array
-    except (pa.ArrowException, OverflowError, TypeError):
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
         pass
-    return _as_text(column)
+    return _mixed_values(column)
 
 
-def _as_text(column: Any) -> Any:
-    """Return a mix of types, or the intervals that ``pandas.cut`` makes, as text."""
+def _mixed_values(column: Any) -> Any:
+    """Return a mix of kinds of number as floats. Any other mix, and the intervals of ``pandas.cut``, are text."""
     import pandas as pd
 
     if isinstance(column, pd.Categorical):
         return pa.array(column.rename_categories(str))
-    return pa.array([None if gone else str(value) for value, gone in zip(column, pd.isna(column), strict=True)])
+    cells = [None if gone else cell for cell, gone in zip(column, pd.isna(column), strict=True)]
+    if all(isinstance(cell, Real | Decimal | None) for cell in cells):
+        return np.array(cells, float)
+    return pa.array([cell if cell is None else as_unicode(str(cell)) for cell in cells])
 
 
 def _one_array(values: Any) -> Any:

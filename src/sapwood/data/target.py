@@ -8,7 +8,7 @@ import numpy as np
 from sapwood.errors import InputError
 
 MAX_CLASSES = 10_000
-_LARGEST_TARGET = 1e100  # sums of squares of squares must stay finite
+_LARGEST_TARGET = 1e70  # sums of squares of squares must stay finite
 
 
 def as_vector(values: Any, n_rows: int, what: str) -> np.ndarray:
@@ -44,7 +44,7 @@ def as_numbers(vector: np.ndarray, what: str) -> np.ndarray:
         raise InputError(f"{what} must hold numbers: {error}") from None
     if numbers.size and not -_LARGEST_TARGET <= numbers.min() <= numbers.max() <= _LARGEST_TARGET:
         row = np.argmin(np.abs(numbers) <= _LARGEST_TARGET)
-        raise InputError(f"{what} is {numbers[row]} in row {row}. Infinity, or a size past 1e100, cannot be used.")
+        raise InputError(f"{what} is {numbers[row]} in row {row}. Infinity, or a size past 1e70, cannot be used.")
     return numbers
 
 

@@ -42,6 +42,7 @@ class Training:
         return self.n_classes if self.n_classes > 2 else 1
 
     def codes(self, max_bins: int | None, threads: int) -> Codes:
+        max_bins = None if max_bins is None else int(max_bins)
         if max_bins not in self._codes:
             self._codes[max_bins] = make_codes(self.table, self.schema.n_levels, max_bins, threads)
         return self._codes[max_bins]
@@ -116,7 +117,7 @@ def make_training(
     if not kept.all():
         frame, target, weight = Frame(frame.take(np.flatnonzero(kept))), target[kept], weight[kept]
     if sample_weight is not None or class_weight is not None:
-        weight = weight / weight.max()
+        weight = np.maximum(weight / weight.max(), 1e-100)  # so that no row's weight rounds to zero
         weight /= weight.mean()
     schema = schema or Schema.infer(frame, categorical_features)
     name = getattr(y, "name", None)

@@ -87,12 +87,13 @@ def boost(model: Any, problem: Problem, seed: int, threads: int) -> Fitted:
     metric = options.stopping_metric(model.metric, problem.loss.link, problem.y, problem.weight, training.n_classes)
     if model.n_estimators == "auto":
         given = ({"max_leaves": 16} if training.table.n_columns > _MOST_CELLS // 16 else {}) | given
-        max_bins = model.max_bins or _affordable_bins(training, threads)
+        max_bins = int(model.max_bins or 0) or _affordable_bins(training, threads)
         return fit_default(problem, model.cv, given, rate, max_bins, metric, model.callback, seed, threads)
     key, bins = int(stream_keys(seed, 1)[0]), int(model.max_bins or MAX_BINS)
     booster = problem.booster(problem.roles(), Settings(**given), bins, MAX_BINS, False, key, threads)
     run = Run(problem, [booster], 1, metric, model.callback, rounds_before=problem.earlier_rounds)
-    return fit_plain(run, rate or 0.1, int(model.n_estimators) - problem.earlier_rounds, model.early_stopping_rounds)
+    patience = int(model.early_stopping_rounds or 0) or None
+    return fit_plain(run, rate or 0.1, int(model.n_estimators) - problem.earlier_rounds, patience)
 
 
 def _affordable_bins(training: Training, threads: int) -> int | None:

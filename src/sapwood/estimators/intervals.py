@@ -78,7 +78,7 @@ def calibrate(
     model: Ensemble, table: Table, y: np.ndarray, weight: np.ndarray, prediction: np.ndarray, fit: SizeModel, seed: int
 ) -> Calibration | None:
     """``prediction`` is NaN for the rows that were not held out. Return ``None`` if none was."""
-    rows = np.flatnonzero(prediction == prediction)
+    rows = np.flatnonzero((prediction == prediction) & (weight > 0))
     if not rows.size:
         return None
     rows = np.random.default_rng([seed, 4]).choice(rows, min(rows.size, _MOST_ROWS), replace=False)

@@ -19,12 +19,16 @@ _NAMES = [family + task for family in ("Tree", "Forest", "Boost") for task in ("
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     ensemble = model._model
+    model._check_parameters()  # as load will
     name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _NAMES)
     defaults = getattr(sapwood, name)().get_params()
+    given = {key: getattr(model, key) for key in defaults}
+    if hasattr(given.get("monotonic_cst"), "items"):  # a Series goes by its index here
+        given["monotonic_cst"] = dict(given["monotonic_cst"])
     content = {
         "written_by": sapwood.__version__,
         "estimator": name,
-        "parameters": {key: _as_data(getattr(model, key), default) for key, default in defaults.items()},
+        "parameters": {key: _as_data(given[key], default) for key, default in defaults.items()},
         "classes": getattr(model, "classes_", None),
         "fitted": {key.strip("_"): value for key, value in model._to_save().items()},
     }

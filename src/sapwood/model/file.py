@@ -100,7 +100,7 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list | tuple):
         return [_pack(item, name, arrays) for item in value]
     if not isinstance(value, dict):
-        raise InputError(f"A model file cannot hold {value!r}.")
+        raise InputError(f"A model file cannot hold {value!r}. Give labels as text or numbers.")
     if all(isinstance(key, str) and key.isidentifier() for key in value):
         return {key: _pack(item, f"{name}.{key}".lstrip("."), arrays) for key, item in value.items()}
     return {"$pairs": _pack(list(value.items()), name, arrays)}
