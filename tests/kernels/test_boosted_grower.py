@@ -77,4 +77,4 @@ def test_weighted_quantile(seed):
     rng = np.random.default_rng(seed)
     values, weights, share = rng.normal(size=1 + 37 * seed).round(1), rng.random(1 + 37 * seed), rng.random()
     expected = np.quantile(values, share, weights=weights, method="inverted_cdf")
-    assert quantile_of(values, weights, share * weights.sum()) == expected
+    assert quantile_of(*np.pad([values, weights], ((0, 0), (0, 8)))[:, :-8], share * weights.sum()) == expected

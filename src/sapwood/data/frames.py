@@ -13,6 +13,8 @@ import pyarrow as pa
 from sapwood.data.column import fits_float
 from sapwood.errors import InputError
 
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+
 
 class Frame:
     """A pandas, Polars or Arrow table, an array, a list of rows or a sparse matrix.
@@ -24,6 +26,10 @@ class Frame:
         self.names: list[str | int] | None = None
         self.matrix: Any = None
         self._values: dict[int, Any] = {}
+        if type(source) is np.ndarray and source.ndim == 2 and source.dtype in _FLOATS:  # as a server's one row is
+            self.source = self.matrix = source
+            self.is_sparse, (self.n_rows, self.n_columns) = False, source.shape
+            return
         self.is_sparse = hasattr(source, "tocsr")
         if isinstance(source, str) or hasattr(source, "__fspath__"):
             raise InputError(f"X is the text {str(source)!r}, not a table. Read a file with sapwood.read_table.")

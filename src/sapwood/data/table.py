@@ -28,6 +28,10 @@ class Table:
     def column(self, index: int) -> np.ndarray:
         return self._columns[index]
 
+    def as_rows(self) -> np.ndarray:
+        """Return a dense float64 copy, row after row."""
+        return np.array(np.asarray(self._columns).T, np.float64, order="C")
+
     def take(self, rows: np.ndarray) -> "Table":
         """Return the rows at these positions."""
         if isinstance(self._columns, np.ndarray):
@@ -73,6 +77,9 @@ class SparseTable(Table):
         matrix: Any = self._by_column
         entries = slice(*matrix.indptr[index : index + 2])
         return np.bincount(matrix.indices[entries], matrix.data[entries], self.n_rows).astype(float, copy=False)
+
+    def as_rows(self) -> np.ndarray:
+        return np.array(self._by_row.toarray(), np.float64, order="C")
 
     def take(self, rows: np.ndarray) -> Table:
         return SparseTable(self._by_row[rows])

@@ -13,7 +13,7 @@ from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.features import Features
 from sapwood.model.nodes import Trees
 from sapwood.model.small_trees import ROWS, Plan, add_sums, make_plan
-from sapwood.model.walk import GROUP, Walker, new_walker, read_block, walk_block, walk_rows
+from sapwood.model.walk import ROW_ROOM, RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
 
 LINKS = ("identity", "log", "shares", "logit")
 _FEW_ROWS = 16
@@ -55,15 +55,14 @@ class Ensemble:
     def raw(self, table: Table, threads: int = 1) -> np.ndarray:
         """Return the predictions before the link, by rows and outputs."""
         sums = np.zeros((table.n_rows, self.n_outputs))
+        if table.n_rows <= _FEW_ROWS:
+            walk_rows(self.features.extend(table.as_rows()), np.empty(ROW_ROOM, np.int64), sums, *self._row_walk)
+            return sums
 
         def visit(walker: Walker, start: int, count: int) -> None:
             walk_block(self.trees, walker, count, sums[start : start + count].ravel(), _NO_LEAVES)
 
-        if table.n_rows <= _FEW_ROWS:
-            room = np.empty(2 * GROUP + self.features.source.size)
-            for first, count, layout in table.chunks():
-                walk_rows(self.trees, layout, self.features, self.used, room, sums[first : first + count])
-        elif (table.n_rows >= _PLAN_ROWS or "plan" in self.__dict__) and self.trees.n_trees > 3 and self.plan:
+        if (table.n_rows >= _PLAN_ROWS or "plan" in self.__dict__) and self.trees.n_trees > 3 and self.plan:
             self._sweep(self.plan, table, sums, threads)
         else:
             self.each_block(table, visit, threads)
@@ -71,6 +70,21 @@ class Ensemble:
             sums /= self.divisor
         sums += self.intercept
         return sums
+
+    @cached_property
+    def _row_walk(self) -> RowWalk:
+        trees = self.trees
+        depth = max(1, (trees.nodes.size // trees.n_trees).bit_length() - 1)
+        pool_starts = trees.pool_starts.astype(float)
+        return RowWalk(
+            trees.nodes.view(np.int64),
+            trees.starts,
+            trees.pool,
+            pool_starts,
+            self.intercept,
+            float(self.divisor),
+            depth,
+        )
 
     @cached_property
     def plan(self) -> Plan | None:

@@ -21,6 +21,15 @@ class Features(NamedTuple):
     def lookup(self, feature: int) -> np.ndarray:
         return self.numbers[self.starts[feature] : self.starts[feature + 1]]
 
+    def extend(self, rows: np.ndarray) -> np.ndarray:
+        """Return rows of columns as rows of features."""
+        n_columns = rows.shape[1]
+        if n_columns == self.source.size:
+            return rows
+        levels = rows[:, self.source[n_columns:]]
+        numbers = self.numbers[self.starts[n_columns:-1] + np.where(levels >= 0, levels, 0).astype(np.int64)]
+        return np.ascontiguousarray(np.hstack([rows, np.where(levels >= 0, numbers, np.nan)]))
+
 
 def make_features(n_columns: int, lookups: Sequence[tuple[int, np.ndarray]] = ()) -> Features:
     """Return the plain features, followed by one for each pair of a column and its numbers."""

@@ -66,7 +66,7 @@ class Booster:
         self._desks = [self._new_desk() for _ in range(self._team.n_shards * self._team.n_bands)]
         quantiles = self._objective.leaf_quantile >= 0
         self._residuals = [
-            np.empty(2 * padded(n) + settings.max_leaves + 1) if quantiles else None for _ in self._desks
+            np.empty(2 * padded(n) + settings.max_leaves + 8) if quantiles else None for _ in self._desks
         ]
         cost = self.trees_per_round * (
             4 * n * (inputs.columns.size + 8 * self._width) + 4 * most * _n_cells(inputs.columns)

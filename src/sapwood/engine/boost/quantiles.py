@@ -6,37 +6,39 @@ from sapwood.engine.boost.leaves import ROWS, WEIGHT, G, H
 from sapwood.engine.boost.state import TRAINS, Data
 from sapwood.kernels.compile import inline, routine, u64
 from sapwood.kernels.random import draw_below
+from sapwood.kernels.simd import lane_numbers, load, splat, total, where
 
 
 @routine
 def weighted_quantile(values: np.ndarray, weights: np.ndarray, wanted: float) -> float:
-    """Return the least value at which the weights, summed in order, reach ``wanted``. Shuffles both arrays."""
-    low, high = 0, values.size
+    """Return the least value at which the weights, summed in order, reach ``wanted``.
+
+    Overwrites both arrays, and reads up to seven elements past their ends.
+    """
+    n = values.size
     while True:
-        pivot = values[low + draw_below(low, high, high - low)]
-        below, weight = _move_to_front(values, weights, low, high, pivot)
-        if weight >= wanted and below > low:
-            high = below
-            continue
-        low, equal = _move_to_front(values, weights, below, high, np.nextafter(pivot, np.inf))
-        wanted -= weight + equal
-        if wanted <= 0 or not below < low < high:
+        pivot = values[draw_below(n, n, n)]
+        below, up_to = _weights_about(values, weights, n, pivot)
+        if below < wanted <= up_to:
             return pivot
+        side, kept = -1.0 if wanted <= below else 1.0, 0
+        for i in range(n):
+            value = values[u64(kept)] = values[i]
+            weights[u64(kept)] = weights[i]
+            kept += side * value > side * pivot
+        if kept == 0:
+            return pivot
+        n, wanted = kept, wanted - up_to if side > 0 else wanted
 
 
 @inline
-def _move_to_front(values: np.ndarray, weights: np.ndarray, low: int, high: int, limit: float) -> tuple[int, float]:
-    """Partition a range without a branch. Return the end of the values below ``limit``, and their weight."""
-    front, summed = low, 0.0
-    for i in range(low, high):
-        here, there = u64(i), u64(front)
-        value, weight = values[here], weights[here]
-        values[here], weights[here] = values[there], weights[there]
-        values[there], weights[there] = value, weight
-        front += value < limit
-    for i in range(low, front):
-        summed += weights[u64(i)]
-    return front, summed
+def _weights_about(values: np.ndarray, weights: np.ndarray, n: int, pivot: float) -> tuple[float, float]:
+    """Return the weight of the first ``n`` values that are below the pivot, and of those up to and with it."""
+    below = up_to = splat(0.0, 8)
+    for i in range(0, n, 8):
+        value, weight = load(values, i, 8), where(lane_numbers(splat(i, 8)) < n - i, load(weights, i, 8), 0.0)
+        below, up_to = below + where(value < pivot, weight, 0.0), up_to + where(value <= pivot, weight, 0.0)
+    return total(below), total(up_to)
 
 
 @routine
@@ -60,7 +62,7 @@ def tally_quantiles(
         ends[u64(leaves[row] + 1)] += TRAINS <= data.role[row] <= last_role
     for leaf in range(n_leaves):
         ends[leaf + 1] += ends[leaf]
-    total = ends[n_leaves]
+    n_used = ends[n_leaves]
     for row in range(n):
         if TRAINS <= data.role[row] <= last_role:
             at = u64(ends[leaves[row]])
@@ -68,10 +70,8 @@ def tally_quantiles(
             ends[leaves[row]] += 1
     for leaf in range(n_leaves):
         start, stop = ends[leaf - 1] if leaf else 0, ends[leaf]
-        if stop > start and (start + stop) * n_threads // (2 * total) == thread:
-            weight = 0.0
-            for i in range(start, stop):
-                weight += weights[i]
+        if stop > start and (start + stop) * n_threads // (2 * n_used) == thread:
+            weight = _weights_about(values[start:], weights[start:], stop - start, np.inf)[1]
             value = weighted_quantile(values[start:stop], weights[start:stop], quantile * weight * (1 - 1e-12))
             out = tallies[leaf]
             out[G], out[H], out[WEIGHT], out[ROWS] = value * weight, weight, weight, stop - start

@@ -9,7 +9,7 @@ from sapwood.kernels.compile import Record, i64, inline, routine
 from sapwood.kernels.random import draw_share
 from sapwood.kernels.simd import load, store
 
-_FREE_LEVELS = 32  # beyond, a level's mean is always shrunk before it is ordered
+_FREE_LEVELS = 8  # beyond, a level's mean is always shrunk before it is ordered
 _LEVEL_PRIOR = 10.0
 
 
