@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.data.frames import as_unicode
+from sapwood.data.frames import as_unicode, fits_float
 from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
 
@@ -163,13 +163,6 @@ class Column:
                 return pd.Timedelta(value)
             return pd.Timestamp(value, tz="UTC").tz_convert(self.time_zone)
         return self.origin + int(np.ceil(number)) if self.origin else float(number)
-
-
-def fits_float(numbers: np.ndarray) -> bool:
-    """Return whether these are floats, or integers that floats hold exactly."""
-    if numbers.dtype.kind not in "iu":
-        return numbers.dtype.kind == "f"
-    return not numbers.size or -_EXACT_INTEGERS <= numbers.min() <= numbers.max() <= _EXACT_INTEGERS
 
 
 def _as_arrow(values: Any) -> Any:

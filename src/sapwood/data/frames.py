@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sapwood.data.column import fits_float
 from sapwood.errors import InputError
 
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
@@ -86,6 +85,13 @@ def is_pandas(source: Any) -> bool:
 def as_unicode(text: str) -> str:
     """Spell out lone surrogates, which stand for undecodable bytes and which Arrow refuses."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def fits_float(numbers: np.ndarray) -> bool:
+    """Return whether these are floats, or integers that floats hold exactly."""
+    if numbers.dtype.kind not in "iu":
+        return numbers.dtype.kind == "f"
+    return not numbers.size or -(2**53) <= numbers.min() <= numbers.max() <= 2**53
 
 
 def _fits_float32(dtype: np.dtype) -> bool:
