@@ -37,6 +37,15 @@ def test_the_command_fits_the_model_that_the_library_does(run, seats, family):
     assert run("predict m seats.csv").table().prediction.tolist() == model.predict(seats).tolist()
 
 
+def test_a_rare_class_is_pointed_out_with_what_to_do_about_it(run):
+    rng = np.random.default_rng(0)
+    x = rng.random(3000)
+    pd.DataFrame({"x": x, "y": np.where(rng.random(3000) < 0.3 * x**8, "rare", "usual")}).to_csv("t.csv", index=False)
+    outcome = run(f"fit t.csv -t y -m boost {FEW}")
+    assert "of the rows are 'rare'" in outcome.err
+    assert "use its probabilities" in outcome.out
+
+
 def test_nothing_is_written_unasked(run):
     assert run("fit seats.csv -t Sales -m tree").status == 0
     assert [path.name for path in Path().iterdir()] == ["seats.csv"]

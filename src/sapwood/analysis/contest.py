@@ -105,6 +105,14 @@ class Contest:
             stage -= entry.size
         return entry.candidate(stage)
 
+    @property
+    def _contenders(self) -> list[Entry]:
+        """The entries, with a constant in place of each baseline, as no inner split can pick one."""
+        if self.eligible.all():
+            return self.entries
+        idle = Entry(constant_model(self.judge.problem.classes is not None))
+        return [entry if eligible else idle for entry, eligible in zip(self.entries, self.eligible, strict=True)]
+
     @cached_property
     def best(self) -> Any:
         problem, chosen = self.judge.problem, self._chosen
@@ -129,7 +137,7 @@ class Contest:
                 return self.selection.on(range(len(plan.selection)), [self.winner] * len(plan.selection))
             return self.judge.run([Entry(self._chosen)], plan.final, what)
         inner = [split for splits in plan.inner for split in splits]
-        scores = self.judge.run(self.entries, inner + ([] if is_scored else plan.final), what)
+        scores = self.judge.run(self._contenders, inner + ([] if is_scored else plan.final), what)
         ends = np.cumsum([0, *map(len, plan.inner)])
         picks = [self.choose(scores.on(range(ends[i], ends[i + 1]))) for i in outer]
         return self.selection.on(outer, picks) if is_scored else scores.on(len(inner) + np.array(outer), picks)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import UndefinedMetricWarning
+from threadpoolctl import threadpool_limits
 
 from sapwood.analysis.fitting import Trainer, forecasts
 from sapwood.analysis.metrics import Metric
@@ -134,7 +135,7 @@ class Judge:
                     inspect(index, model)
             done.append(job)
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), threadpool_limits(threads, "blas"):  # or a linear fit spins on every core
             warnings.simplefilter("ignore", UndefinedMetricWarning)
             thread_map(run_job, jobs, self.threads if abreast else 1)
         report_progress(what, len(jobs), len(jobs))

@@ -171,7 +171,10 @@ def _describe(X: pd.DataFrame, y: pd.Series, classify: bool, schema: Schema, gap
     screen.note(f"Read {counted(len(X), 'row')} and {counted(kinds.total(), 'column')} ({parts}){missing}.")
     if classify:
         classes = sorted(y.unique().tolist())
-        screen.note(f"Classification: {y.name!r} is one of {listed(classes, 6)}.")
+        counts = y.value_counts()
+        is_uneven = counts.iloc[-1] < counts.iloc[0] / 4
+        rarest = f" Only {counts.iloc[-1]:,} of the rows are {listed(counts.index[-1:].tolist())}." * bool(is_uneven)
+        screen.note(f"Classification: {y.name!r} is one of {listed(classes, 6)}.{rarest}")
     else:
         screen.note(f"Regression: {y.name!r} runs from {figure(y.min())} to {figure(y.max())}.")
 

@@ -74,3 +74,4 @@ def say_importance(model: Estimator) -> None:
     screen.say("Most important columns, by their share of what the splits gain", "bold")
     rows = [(printable(name), f"{share:.1%}", screen.bar(share / top[0][1])) for name, share in top]
     screen.say("\n".join(screen.columns(rows, "<><")))
+    screen.say("  Gain flatters many-valued columns. To check, run `sapwood explain` on new rows.", "dim")

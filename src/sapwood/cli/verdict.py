@@ -26,15 +26,19 @@ def say_comparison(comparison: dict[str, Any]) -> None:
     screen.say(comparison["title"], "bold")
     for line in screen.columns(rows, "<>>>><"):
         screen.say(line, "green" if line.endswith(_CHOSEN) else None)
-    if _has_overconfident_tree(comparison):
-        screen.say("  Log loss punishes a single tree for its pure leaves: see its error rate.")
+    if overconfident := _overconfident(comparison, least):
+        screen.say(f"  Pure leaves give probabilities of 0, which swell the log loss of {' and '.join(overconfident)}.")
     if comparison["sample_rows"]:
         screen.say(f"  Compared on a sample of {comparison['sample_rows']:,} of the {comparison['rows']:,} rows.")
 
 
-def _has_overconfident_tree(comparison: dict[str, Any]) -> bool:
-    loss = {row["model"]: row["loss"] for row in comparison["models"]}.get("tree")
-    return comparison["metric"] == "neg_log_loss" and (loss or 0) > (comparison["constant"]["loss"] or math.inf)
+def _overconfident(comparison: dict[str, Any], least: float) -> list[str]:
+    """Return the models that vote with their leaves, and are far behind both the best and a constant."""
+    if comparison["metric"] != "neg_log_loss":
+        return []
+    limit = 1.5 * max(least, comparison["constant"]["loss"] or math.inf)
+    voters = (row for row in comparison["models"] if row["model"] not in (*BASELINES, "boost"))
+    return [row["model"] for row in voters if (row["loss"] or 0) > limit]
 
 
 def say_error(comparison: dict[str, Any]) -> None:
@@ -64,7 +68,12 @@ def _caution(comparison: dict[str, Any]) -> str:
     ahead = [
         name for name in BASELINES if best and name in rows and rows[name]["loss"] < best["loss"] - (best["se"] or 0)
     ]
-    return f"A {ahead[0]} model does better on this table." if ahead else ""
+    if ahead:
+        return f"A {ahead[0]} model does better on this table."
+    errors = comparison["constant"].get("error_rate")
+    if errors and winner["error_rate"] + (winner["error_rate_se"] or 0) >= errors:
+        return "It errs about as often as a constant, so use its probabilities rather than its classes."
+    return ""
 
 
 def _plain_measure(comparison: dict[str, Any]) -> tuple[str, str]:
