@@ -170,6 +170,15 @@ def test_the_clock_of_fits_stands_still_while_numba_compiles():
     assert working_seconds() >= stopped
 
 
+@pytest.mark.parametrize("n", [300, 6000])
+def test_the_linear_baseline_is_quoted_on_the_winners_own_rows(rng, n):
+    x = np.arange(n) / n
+    y = x + rng.normal(size=n) * np.where(x < 0.8, 0.01, 1)
+    summary = compare(x[:, None], y, ["linear", "tree"], time=x).summary()
+    assert summary["models"][0]["rmse"] < 0.02
+    assert summary["linear"]["rmse"] == pytest.approx(summary["winner"]["rmse"], rel=0.1)
+
+
 def test_a_metric_that_only_one_fold_defines_has_no_standard_error(rng):
     X, y = rng.normal(size=(60, 2)), ["rare", *"ab" * 29, "a"]
     assert np.isnan(compare(X, y, "tree", metric="roc_auc_ovr").se_)

@@ -22,7 +22,7 @@ def constant_model(classify: bool, quantile: float | None = None) -> Any:
 
 
 def is_baseline(model: Any) -> bool:
-    return isinstance(model, _Linear | DummyClassifier | DummyRegressor)
+    return isinstance(model, Linear | DummyClassifier | DummyRegressor)
 
 
 class _Number:
@@ -55,7 +55,7 @@ class _Levels:
         return self.flags[np.nan_to_num(values, nan=self.flags.shape[0] - 1).astype(np.intp)]
 
 
-class _Linear(BaseEstimator):
+class Linear(BaseEstimator):
     """A light ridge penalty on standardised columns keeps the fit defined, however alike the columns are."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -94,12 +94,12 @@ def _finite(matrix: Any) -> Any:
     return matrix
 
 
-class LinearRegressor(RegressorMixin, _Linear):
+class LinearRegressor(RegressorMixin, Linear):
     def predict(self, X: Any) -> np.ndarray:
         return self.model_.predict(self._design(X))
 
 
-class LinearClassifier(ClassifierMixin, _Linear):
+class LinearClassifier(ClassifierMixin, Linear):
     def predict_proba(self, X: Any) -> np.ndarray:
         known = self.model_.predict_proba(self._design(X))
         proba = np.zeros((known.shape[0], self.classes_.size))

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 import sapwood
-from sapwood.analysis.baselines import LinearClassifier, LinearRegressor, constant_model
+from sapwood.analysis.baselines import Linear, LinearClassifier, LinearRegressor, constant_model
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
 from sapwood.analysis.fitting import task_of
 from sapwood.analysis.problem import Problem, infer_task, make_problem, with_test
@@ -86,10 +86,17 @@ class Comparison(Choice):
             notes.append(f"The {loss.idxmin()} baseline scored better than {name}.")
         return notes
 
+    @cached_property
+    def _linear(self) -> dict[str, float | None] | None:
+        contest = self._contest
+        found = [i for i, entry in enumerate(contest.entries) if isinstance(entry.model, Linear)]
+        return _figures(contest.baseline(found[0]), self.task) if found else None
+
     def summary(self) -> dict[str, Any]:
         """Return the comparison as plain data, with ``None`` for a figure that is unknown.
 
-        ``winner`` and ``constant`` hold figures from rows that neither trained nor chose; ``models`` is the table.
+        ``winner``, ``constant`` and ``linear`` hold figures from the same rows, which neither trained nor chose.
+        ``models`` is the table.
         """
         contest = self._contest
         return {
@@ -101,6 +108,7 @@ class Comparison(Choice):
             "best": self.best_name_,
             "winner": _figures(contest.final, self.task),
             "constant": _figures(contest.constant, self.task),
+            "linear": self._linear,
             "measured_on": self._measured_on,
             "rows": contest.judge.problem.n_rows,
             "sample_rows": self.sample_rows,

@@ -12,7 +12,7 @@ from sapwood.analysis.fitting import Trainer, forecast
 from sapwood.analysis.metrics import BRIER, MAE, Metric, find_metric, pinball, plain_metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.result import Result
-from sapwood.analysis.splits import Plan
+from sapwood.analysis.splits import Plan, thinned
 from sapwood.analysis.stopwatch import working_seconds
 from sapwood.analysis.trials import Entry, Judge, Scores
 from sapwood.errors import InputError
@@ -121,6 +121,12 @@ class Contest:
             model.n_jobs = chosen.n_jobs
         return model
 
+    @property
+    def _is_final_scored(self) -> bool:
+        """Whether the final splits are among those that every candidate is scored on, as in nested folds."""
+        plan = self.plan
+        return bool(plan.inner) and all(a is b for a, b in zip(plan.final, plan.selection, strict=False))
+
     @cached_property
     def final(self) -> Scores:
         """The winner's scores on rows that neither trained nor chose it."""
@@ -130,10 +136,9 @@ class Contest:
             model, seconds = self.best, working_seconds() - began
             found = self.judge.measure(test, [forecast(model, test)])[..., None]
             return Scores(found[:, 0], found[:, 1], np.full((1, 1), seconds), np.ones(1), plan.final)
-        outer = range(len(plan.final))
-        is_scored = all(a is b for a, b in zip(plan.final, plan.selection, strict=False))
+        outer, is_scored = range(len(plan.final)), self._is_final_scored
         if not (plan.inner and self.has_choice):
-            if plan.inner and is_scored:
+            if is_scored:
                 return self.selection.on(range(len(plan.selection)), [self.winner] * len(plan.selection))
             return self.judge.run([Entry(self._chosen)], plan.final, what)
         inner = [split for splits in plan.inner for split in splits]
@@ -147,6 +152,13 @@ class Contest:
         """A constant prediction's scores on the same rows as ``final``."""
         model = constant_model(self.judge.problem.classes is not None, self.judge.metrics[0].quantile)
         return self.judge.run([Entry(model)], self.final.splits, "Measuring a constant")
+
+    def baseline(self, candidate: int) -> Scores:
+        """Return a baseline's scores on the same rows as ``final``, fitted on a sample if there are many rows."""
+        if self._is_final_scored:
+            n = len(self.final.splits)
+            return self.selection.on(range(n), [candidate] * n)
+        return self.judge.run([self.entries[candidate]], thinned(self.final.splits), "Measuring a baseline")
 
 
 class Choice(Result):

@@ -11,12 +11,12 @@ from sapwood.analysis.explain.inputs import choose_rows
 from sapwood.analysis.fitting import Trainer, forecast, task_of
 from sapwood.analysis.metrics import Forecast, plain_metric
 from sapwood.analysis.problem import Problem
-from sapwood.analysis.splits import HELD_SHARE, Split, folds, hold_out
+from sapwood.analysis.splits import BASELINE_ROWS, HELD_SHARE, Split, folds, hold_out, thinned
 from sapwood.analysis.stages import as_forecast
 from sapwood.estimators.boost import Boost
 from sapwood.estimators.tree import Tree
 
-_SCORED_ROWS, _REFITTED_ROWS, _LINEAR_ROWS = 100_000, 5_000, 20_000
+_SCORED_ROWS, _REFITTED_ROWS = 100_000, 5_000
 _STORED = {
     "oob_prediction_": ("out-of-bag", "the trees that left it out"),
     "held_out_prediction_": ("out-of-fold", "a fold's model that held it out"),
@@ -72,10 +72,9 @@ def weigh(model: Any, problem: Problem, seen: str) -> tuple[Evidence, dict[str, 
     scores = {"model": found.score} | known
     for name in ("linear", "constant"):
         if name not in scores:
-            few = [Split(train[choose_rows(train.size, _LINEAR_ROWS)], held) for train, held in splits]
-            score = _refitted(named_model(name, task_of(model)), problem, few).score
-            is_cut = splits[0].train.size > _LINEAR_ROWS
-            scores[name] = score._replace(measured_on=score.measured_on + f" on {_LINEAR_ROWS:,} rows" * is_cut)
+            score = _refitted(named_model(name, task_of(model)), problem, thinned(splits)).score
+            is_cut = splits[0].train.size > BASELINE_ROWS
+            scores[name] = score._replace(measured_on=score.measured_on + f" on {BASELINE_ROWS:,} rows" * is_cut)
     return found, scores
 
 
@@ -94,10 +93,7 @@ def _compared(comparison: dict[str, Any] | None) -> dict[str, Score]:
         "model": score(comparison["winner"], f"{final} (rows that neither trained nor chose it)"),
         "constant": score(comparison["constant"], final),
     }
-    for row in comparison["models"]:
-        if row["model"] in ("linear", "logistic"):
-            scores["linear"] = score(row, f"the comparison's {comparison['title'].rpartition(' on ')[2]}")
-    return scores
+    return scores | ({"linear": score(comparison["linear"], final)} if comparison.get("linear") else {})
 
 
 def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> Evidence | None:

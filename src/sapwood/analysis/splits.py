@@ -14,6 +14,7 @@ from sapwood.estimators.parameters import FOLDS, NONE, check, count, number
 HELD_SHARE = 0.2
 TEST_SIZE = count(1) | number("a share between 0 and 1", lambda v: 0 < v < 1)
 REPEATS = count(1, 100_000)
+BASELINE_ROWS = 20_000  # that train a linear model
 _MOST_NESTED = 10  # splits that get inner splits, unless they are the folds of one partition
 
 
@@ -114,6 +115,12 @@ def make_plan(
         return Plan(splits, words, *on_test(problem, test))
     inner = _pairs_left_out(first) or [hold_out(problem, train, 0.25, seed) for train, _ in first[:_MOST_NESTED]]
     return Plan(splits, words, first[: len(inner)], "nested cross-validation", inner)
+
+
+def thinned(splits: list[Split]) -> list[Split]:
+    """Return splits that hold out the same rows, and train on no more than a baseline needs."""
+    random = np.random.default_rng(0)
+    return [Split(np.sort(random.permutation(train)[:BASELINE_ROWS]), held) for train, held in splits]
 
 
 def on_test(problem: Problem, test: Problem) -> tuple[list[Split], str]:

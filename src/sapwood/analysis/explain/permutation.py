@@ -9,7 +9,7 @@ import pandas as pd
 from sapwood.analysis.explain.detours import EVERY_TREE, MAX_COLUMNS, MAX_SHUFFLES, output_changes
 from sapwood.analysis.explain.inputs import used_columns
 from sapwood.analysis.explain.shuffles import cells_of, shuffled
-from sapwood.analysis.metrics import Forecast, Metric, Truth, find_metric
+from sapwood.analysis.metrics import BRIER, Forecast, Truth, find_metric
 from sapwood.data.table import Table
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
@@ -48,7 +48,7 @@ def by_rows(
     truth, used = Truth(truth.y[rows], truth.weight[rows] / truth.weight[rows].mean()), used_columns(ensemble)
     judge = find_metric(metric, truth.y, getattr(model, "classes_", None), True)
     if metric is None and ensemble.link == "shares":  # a few shares of 0 would make up the whole log loss
-        judge = _BRIER
+        judge = BRIER
 
     def losses(raw: np.ndarray) -> np.ndarray:
         """One for each row or, if the metric is no mean over rows, one in all."""
@@ -72,15 +72,6 @@ def by_rows(
         report_progress("Shuffling columns", batch[-1] + 1, int(used[-1]) + 1)
         rises[batch], se[batch] = found.mean(axis=1), pd.DataFrame(found.T).sem()
     return rises, se, judge.words
-
-
-def _brier_scores(y: np.ndarray, forecast: Any) -> np.ndarray:
-    proba = forecast.proba
-    squares = np.einsum("ijk,ijk->ij", proba, proba) + 1 - 2 * proba[:, np.arange(y.size), y.astype(np.intp)]
-    return squares / 2 if proba.shape[2] == 2 else squares
-
-
-_BRIER = Metric("neg_brier_score", "Brier score", _brier_scores)
 
 
 def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Rises:

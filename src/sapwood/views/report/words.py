@@ -17,6 +17,7 @@ from sapwood.views.results import figure
 from sapwood.views.style import shorten
 
 LISTED_COLUMNS, DESCRIBED_ROWS = 40, 100_000
+_USEFUL_AUC = 0.65
 _MEASURES = {"rmse": "RMSE", "mse": "mean squared error", "mae": "mean absolute error", "r2": "R²", "auc": "AUC"}
 _KINDS = {"boolean": "true or false", "datetime": "date", "ordered": "ordered category", "ignored": "left out"}
 
@@ -42,6 +43,10 @@ def verdict(found: Findings) -> list[str]:
             lines.append(f"{subject} {does.format(error_text(found, other.error))}, {_standing(score, other)}.")
     if is_number and (constant := found.scores.get("constant")) and score.error >= constant.error:
         lines.append("The model has found no pattern that holds on new rows, so what follows may be noise.")
+    elif not is_number and (constant := found.scores.get("constant")) and score.error + score.se >= constant.error:
+        auc = found.evaluation.table["value"].get("auc", np.nan)
+        if auc >= _USEFUL_AUC:
+            lines.append(f"Its probabilities still rank the rows (AUC {auc:.2f}), so use those, not its classes.")
     return lines
 
 
