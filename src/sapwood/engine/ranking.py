@@ -83,4 +83,4 @@ def rank_scores(scores: np.ndarray, n: int, ranks: np.ndarray, sorter: Sorter) -
     scale = 2.0**30 / (high - low) if high > low else 0.0
     for i in range(n):
         ranks[i] = i64((scores[i] - low) * scale + 1.5)
-    return rank_keys(ranks, n, i64(1), i64(2**30 + 2), sorter)
+    return rank_keys(ranks, n, 1, 2**30 + 2, sorter)

@@ -18,6 +18,7 @@ from numba import njit
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types.misc import unliteral
 
 Compiled = Callable[..., Any]  # Numba checks the types of a call, by rules that are not Python's
 Record = Any  # an element of a structured array, whose fields a kernel reads and writes as attributes
@@ -41,12 +42,20 @@ def kernel(function: Callable[..., Any]) -> Compiled:
 
 def routine(function: Callable[..., Any]) -> Compiled:
     """Compile a function that only kernels call. Without an entry from Python it compiles sooner."""
-    return njit(no_cpython_wrapper=True, pipeline_class=_ForLinking, **_OPTIONS)(function)
+    return _for_kernels(function, forceinline=False)
 
 
 def inline(function: Callable[..., Any]) -> Compiled:
     """Compile a routine into each of its callers."""
-    return njit(no_cpython_wrapper=True, forceinline=True, pipeline_class=_ForLinking, **_OPTIONS)(function)
+    return _for_kernels(function, forceinline=True)
+
+
+def _for_kernels(function: Callable[..., Any], forceinline: bool) -> Compiled:
+    compiled = njit(no_cpython_wrapper=True, forceinline=forceinline, pipeline_class=_ForLinking, **_OPTIONS)(function)
+    find = compiled.get_call_template
+    # Numba would compile it again for each constant that it is called with.
+    compiled.get_call_template = lambda args, keywords: find([unliteral(arg) for arg in args], keywords)
+    return compiled
 
 
 class _Unfinished(JITCodeLibrary):

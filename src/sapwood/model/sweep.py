@@ -7,7 +7,7 @@ step, and a set of levels is a step for each run of them. Ranges wrap round from
 
 import numpy as np
 
-from sapwood.kernels.compile import i64, inline, routine
+from sapwood.kernels.compile import inline, routine
 from sapwood.kernels.simd import load, resize, splat, store, where
 
 STEP = np.dtype(
@@ -47,4 +47,4 @@ def write_set_steps(steps: np.ndarray, at: int, plane: int, source: int, target:
             low = byte
         elif low >= 0 and not marked:
             at, low = write_step(steps, at, plane, source, target, low, byte - 1), -1
-    return at if low < 0 else write_step(steps, at, plane, source, target, low, i64(256))
+    return at if low < 0 else write_step(steps, at, plane, source, target, low, 256)

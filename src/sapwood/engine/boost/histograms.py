@@ -38,9 +38,9 @@ def fill(
     """Add the rows' cells to the drawn columns of a histogram. This loop is most of a large fit."""
     first, last = i64(drawn[0]), i64(drawn[drawn.size - 1])
     if last - first + 1 == drawn.size:  # two copies of the loop: one load a cell fewer where no column is skipped
-        _fill(by_row, cells, rows, drawn, offsets, out, np.bool_(True))
+        _fill(by_row, cells, rows, drawn, offsets, out, True)
     else:
-        _fill(by_row, cells, rows, drawn, offsets, out, np.bool_(False))
+        _fill(by_row, cells, rows, drawn, offsets, out, False)
 
 
 @inline

@@ -93,7 +93,7 @@ def cut_classes(
 ) -> Finding:
     """Find the best cut of the items. Gini impurity gets its own copy of the loop, without the others' branches."""
     if criterion == GINI:
-        return _cut_classes(node_h, count, k, classes, i64(GINI), terms, floor)
+        return _cut_classes(node_h, count, k, classes, GINI, terms, floor)
     return _cut_classes(node_h, count, k, classes, criterion, terms, floor)
 
 

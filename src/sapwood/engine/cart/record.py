@@ -86,7 +86,7 @@ def level_split(
     else:
         for i in range(m):
             levels.rank[i] = levels.present[i]
-        rank_keys(levels.rank, m, i64(1), column.n_bins, room.sorter)
+        rank_keys(levels.rank, m, 1, column.n_bins, room.sorter)
         for i in range(m + 1):
             levels.by_key[i] = 0
         for i in range(m):

@@ -130,11 +130,11 @@ def _split_levels(
             score_levels(count, m, k, classes, levels, terms.count_bits)
             top = rank_scores(levels.score, m, levels.rank, room.sorter)
             rekey(keys, n, levels, m)
-            count = sort_items(cells, keys, n, i64(1), top, k, classes)
+            count = sort_items(cells, keys, n, 1, top, k, classes)
             return cut_classes(node.h, count, k, classes, rules.criterion, terms, floor), handicap
         finding = best_subset(node.h, count, m, k, classes, levels, rules.criterion, terms, floor)
     else:
-        finding = cut_means(node, levels.ordered, i64(1), top, room.running, terms, floor)
+        finding = cut_means(node, levels.ordered, 1, top, room.running, terms, floor)
     if finding[1]:
         rekey(keys, n, levels, m)
     return finding, handicap
