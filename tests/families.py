@@ -9,7 +9,7 @@ FAMILIES = {
     "tree": ("Tree", {}),
     "forest": ("Forest", {"n_estimators": 20}),
     "plain": ("Boost", {"n_estimators": 30, "min_samples_leaf": 3, "max_leaf_nodes": 8, "learning_rate": 0.3}),
-    "auto": ("Boost", {}),
+    "auto": ("Boost", {"learning_rate": 0.3}),  # a third of the rounds; test_hard_tables.py has the defaults
 }
 TASKS = ("number", "two", "three")
 

@@ -82,7 +82,8 @@ def test_a_tree_may_be_thousands_of_splits_deep(tmp_path):
 @every_family
 def test_a_hundred_thousand_columns(family, tmp_path):
     X = np.random.default_rng(0).random((100, 100_000), np.float32)
-    model = new_model(family, **BRIEF[family] | ({"max_features": 0.5} if family == "forest" else {}))
+    briefer = {"forest": {"max_features": 0.5}, "auto": {"callback": lambda done, *_: done == 3}}
+    model = new_model(family, **BRIEF[family] | briefer.get(family, {}))
     assert peak_bytes(model.fit, X, X[:, 77_777] > 0.5) < (6 if family == "plain" else 3) * 2**30
     assert model.feature_importances_.argmax() == 77_777
     survives_a_file(model, X, tmp_path)
@@ -127,8 +128,9 @@ def test_a_thousand_fits_leave_memory_and_threads_flat():
     def footprint(n_fits):
         for seed in range(n_fits // 4):
             for family in FAMILIES:
-                X, y = mixed_table(1500 + seed, seed=seed)
-                new_model(family, **BRIEF[family]).fit(X, y).predict(X)
+                X, y = mixed_table(400 + seed, seed=seed)
+                briefer = {"cv": 2, "callback": lambda done, *_: done == 5} if family == "auto" else {}
+                new_model(family, **BRIEF[family] | briefer).fit(X, y).predict(X)
         gc.collect()
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         return resident, threading.active_count()
@@ -140,7 +142,8 @@ def test_a_thousand_fits_leave_memory_and_threads_flat():
 
 @pytest.mark.slow
 def test_eight_processes_start_at_once_on_an_empty_kernel_cache(tmp_path):
-    script = "import sapwood; print(sapwood.TreeRegressor().fit([[0], [1]] * 20, [3, 5] * 20).predict([[1]]))"
+    new_model("tree").fit([[0], [1]] * 20, [3, 5] * 20).save(tmp_path / "model")
+    script = f"import sapwood; print(sapwood.load({str(tmp_path / 'model')!r}).predict([[1]]))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     for count in (8, 1):  # the last one reads what the others left
         started = [

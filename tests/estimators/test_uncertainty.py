@@ -6,7 +6,7 @@ from families import close, mixed_table, new_model, same
 
 from sapwood import BoostRegressor, ForestRegressor, InputError
 
-LEVELS = [0.9, 0, 0.13, 0.51, 1]
+LEVELS = [0.9013, 0, 0.1307, 0.5101, 1]  # off the round shares, where rounding decides between two targets
 
 
 def widening(n, seed):

@@ -18,7 +18,7 @@ def find_bins(values: np.ndarray, max_bins: int, shift: float = 0.0) -> tuple[np
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
     low, edges = np.empty((2, min(max_bins, ordered.size)))
     count = _fill_bins(ordered, shift, low, edges)
-    return low[:count], edges[:count]
+    return low[:count].copy(), edges[:count].copy()  # a view would keep room for every row
 
 
 @kernel
