@@ -52,3 +52,5 @@ nav:
       - Inputs and limits: inputs.md
       - Files: files.md
       - The model file: model-file.md
+  - Design:
+      - Architecture: architecture.md
