@@ -12,8 +12,18 @@ from sapwood.kernels.compile import i64, inline, routine, u32
 from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.simd import interleave, load, maximum, minimum, resize, splat, store, total, view, where
 
-_EXP_TERMS = np.array([1 / math.factorial(k) for k in range(11, -1, -1)])
-_ATANH_TERMS = np.array([2 / k for k in range(23, 0, -2)])
+_EXP_TERMS = np.array([1 / math.factorial(k) for k in range(12)])
+_ATANH_TERMS = np.array([2 / k for k in range(1, 24, 2)])
+
+
+@inline
+def _series(x: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Return a polynomial of twelve terms by Estrin's scheme, whose steps do not all wait for each other."""
+    square = x * x
+    low = x * terms[1] + terms[0] + (x * terms[3] + terms[2]) * square
+    middle = x * terms[5] + terms[4] + (x * terms[7] + terms[6]) * square
+    high = x * terms[9] + terms[8] + (x * terms[11] + terms[10]) * square
+    return low + (middle + high * (square * square)) * (square * square)
 
 
 @inline
@@ -22,20 +32,14 @@ def exp(x: np.ndarray) -> np.ndarray:
     x = minimum(maximum(x, -700.0), 700.0)
     power = x * math.log2(math.e) + 1.5 * 2.0**52
     rest = x - (power - 1.5 * 2.0**52) * math.log(2)
-    series = splat(_EXP_TERMS[0], 8)
-    for k in range(1, 12):
-        series = series * rest + _EXP_TERMS[k]
-    return view(view(series, np.int64) + (view(power, np.int64) << 52), np.float64)
+    return view(view(_series(rest, _EXP_TERMS), np.int64) + (view(power, np.int64) << 52), np.float64)
 
 
 @inline
 def log1p(x: np.ndarray) -> np.ndarray:
     """Return ``log(1 + x)`` to about 1e-13, for a vector from 0 to 1."""
     z = x / (x + 2.0)
-    series = splat(_ATANH_TERMS[0], 8)
-    for k in range(1, 12):
-        series = series * (z * z) + _ATANH_TERMS[k]
-    return series * z
+    return _series(z * z, _ATANH_TERMS) * z
 
 
 @routine
