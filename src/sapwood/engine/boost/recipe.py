@@ -87,7 +87,8 @@ def fit_default(
     used = [i for i, weight in enumerate(weights) if weight > 0] or [0]
     shares = [Share(booster, kept[i], weights[i] / len(roles)) for i in used for booster in runs[i].boosters]
     history = mean_history([runs[i].history(kept[i]) for i in used], weights[used])
-    return Fitted(*problem.model(shares), rate or members[used[0]].rate, history, held_out)
+    refit_share = float(np.mean([role[:n] != TRAINS for role in roles]))
+    return Fitted(*problem.model(shares), rate or members[used[0]].rate, history, held_out, refit_share)
 
 
 def _rising_rates(first: float, most: int) -> np.ndarray:

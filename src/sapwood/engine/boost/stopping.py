@@ -23,6 +23,7 @@ class Fitted:
     rate: float
     history: np.ndarray
     held_out: np.ndarray  # raw predictions of the problem's rows by models that held them out; NaN for the others
+    refit_share: float = 0.0  # of the rows that the model learnt from and those models did not
 
 
 @dataclass(eq=False)
