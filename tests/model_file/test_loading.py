@@ -65,7 +65,8 @@ def test_a_file_holds_no_training_values(family, tmp_path):
 
 
 def test_mutated_files_are_used_or_refused(tmp_path):
-    assert {outcome for _, outcome in fuzz(range(240), tmp_path / "model")} == {"used", "refused"}
+    once_faulty = 2547, 6815, 86772
+    assert {outcome for _, outcome in fuzz([*range(240), *once_faulty], tmp_path / "model")} == {"used", "refused"}
 
 
 def test_a_truncated_file_is_refused(tmp_path):

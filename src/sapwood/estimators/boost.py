@@ -162,6 +162,7 @@ class Boost(Estimator):
     def _restore(self) -> None:
         require_vector(self.round_ends_, np.int64, None, "the list of rounds")
         require_array(self._history, np.float64, (self.round_ends_.size, 3), "the history")
+        require(not np.isnan(self._history[:, 0]).all(), "the history has no training loss")
         is_rising = (np.diff(self.round_ends_, prepend=0) > 0).all()
         require(is_rising and self.round_ends_[-1] == self.ensemble_.trees.n_trees, "the rounds do not match the trees")
         require(self.ensemble_.link != "shares" and self.ensemble_.divisor == 1, "its trees are not boosted")
