@@ -161,3 +161,10 @@ def test_a_notebook_shows_a_fitted_model(table):
     assert "TreeRegressor" in tree._repr_html_()
     shown = tree.fit(X.rename(columns=AWKWARD), y)._repr_mimebundle_()["text/html"]
     assert "Regression tree for y" in shown and "&lt;script&gt;" in shown and "<script" not in shown
+
+
+def test_a_quantile_is_not_called_the_average():
+    X = sapwood.datasets.load("boston")
+    y = X.pop("medv")
+    model = sapwood.compare(X, y, sapwood.BoostRegressor(20, loss="quantile", quantile=0.9)).best_
+    assert "Always guessing one number" in text_of(sapwood.report(model, X, y).html, "answer")

@@ -36,7 +36,7 @@ def verdict(found: Findings) -> list[str]:
     lines = [f"On new rows, expect it to {f'be off by about {error}' if is_number else f'get {error} wrong'}."]
     if not is_number and score.error == 0:
         lines = ["It got none of the held-out rows wrong."]
-    guess = "the average" if is_number else "the commonest class"
+    guess = _guess(found)
     for name, subject in (("constant", f"Always guessing {guess}"), ("linear", "A linear model")):
         if other := found.scores.get(name):
             does = "is off by {}" if is_number else "gets {} wrong"
@@ -46,8 +46,16 @@ def verdict(found: Findings) -> list[str]:
     elif not is_number and (constant := found.scores.get("constant")) and score.error + score.se >= constant.error:
         auc = found.evaluation.table["value"].get("auc", np.nan)
         if auc >= _USEFUL_AUC:
-            lines.append(f"Its probabilities still rank the rows (AUC {auc:.2f}), so use those, not its classes.")
+            lines.append(f"This model's probabilities still rank the rows (AUC {auc:.2f}): use those, not its classes.")
     return lines
+
+
+def _guess(found: Findings) -> str:
+    """Name the constant. A comparison by an absolute or pinball loss stores a quantile's error, not the mean's."""
+    metric = found.model.notes_.get("comparison", {}).get("metric", "")
+    if found.problem.classes is not None:
+        return "the commonest class"
+    return "one number" if "absolute" in metric or "pinball" in metric else "the average"
 
 
 def _standing(score: Score, other: Score) -> str:
