@@ -52,5 +52,7 @@ nav:
       - Inputs and limits: inputs.md
       - Files: files.md
       - The model file: model-file.md
-  - Design:
+  - Measurements and design:
+      - Performance: performance.md
+      - Accuracy: accuracy.md
       - Architecture: architecture.md
