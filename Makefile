@@ -13,6 +13,7 @@ test: .venv/tools
 	$(BIN)/lint-imports
 	$(BIN)/mkdocs build --strict
 	$(BIN)/pytest -n 2
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/bounds-cache $(BIN)/pytest -n 2 tests/kernels
 
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv

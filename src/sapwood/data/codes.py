@@ -4,7 +4,7 @@ Code 0 is missing. Code ``k + 1`` is bin ``k`` of a number, or level ``k`` of a 
 values, codes are exact ranks. A column takes one, two or four bytes a row, as its codes need.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,17 @@ def make_codes(
 
 def padded(n_rows: int) -> int:
     return -(-n_rows // BLOCK) * BLOCK
+
+
+def pad(values: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Return values by row, followed by zeros up to whole blocks. Padding the front of such an array is free."""
+    whole: Any = values.base
+    dtype = dtype or values.dtype
+    is_padded = isinstance(whole, np.ndarray) and (whole.shape, whole.dtype) == ((padded(values.size),), dtype)
+    if not (is_padded and values.flags.carray and whole.ctypes.data == values.ctypes.data):
+        whole = np.zeros(padded(values.size), dtype)
+        whole[: values.size] = values
+    return whole
 
 
 def _sample_rows(n_rows: int, size: int) -> np.ndarray:

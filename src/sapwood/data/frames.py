@@ -23,6 +23,7 @@ class Frame:
 
     def __init__(self, source: Any) -> None:
         self.names: list[str | int] | None = None
+        self.source: Any
         self.matrix: Any = None
         self._values: dict[int, Any] = {}
         if type(source) is np.ndarray and source.ndim == 2 and source.dtype in _FLOATS:  # as a server's one row is

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.data.codes import Codes, make_codes
+from sapwood.data.codes import Codes, make_codes, pad
 from sapwood.data.folds import Fold, given_folds, shuffled_folds
 from sapwood.data.frames import Frame
 from sapwood.data.schema import Schema
@@ -26,7 +26,7 @@ class Training:
     schema: Schema
     table: Table
     y: np.ndarray  # floats; a class is its position in `classes`
-    weight: np.ndarray  # with mean 1
+    weight: np.ndarray  # with mean 1; a broadcast 1 if none were given
     classes: np.ndarray | None
     groups: np.ndarray | None  # numbered from 0
     kept: np.ndarray  # a mask of these rows among those given
@@ -102,7 +102,7 @@ def make_training(
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     vector = as_vector(y, n, "y")
-    weight = np.ones(n) if sample_weight is None else as_weights(sample_weight, n)
+    weight = np.broadcast_to(1.0, n) if sample_weight is None else as_weights(sample_weight, n)
     if classes is not None:
         target = class_positions(vector, classes).astype(np.intp)
     else:
@@ -123,5 +123,12 @@ def make_training(
     name = getattr(y, "name", None)
     target_name = name if isinstance(name, str) and name else None
     return Training(
-        schema, schema.encode(frame), target.astype(float, copy=False), weight, classes, groups, kept, target_name
+        schema,
+        schema.encode(frame),
+        pad(target, float)[: target.size] if classify else target,
+        weight,
+        classes,
+        groups,
+        kept,
+        target_name,
     )

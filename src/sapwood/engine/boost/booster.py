@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from sapwood.data.codes import BLOCK, padded
+from sapwood.data.codes import BLOCK, pad, padded
 from sapwood.engine.boost.inputs import Inputs
 from sapwood.engine.boost.losses import SOFTMAX, Custom, Loss
 from sapwood.engine.boost.rounds import run_rounds
-from sapwood.engine.boost.state import HELD_OUT, IDLE, NODE, SPLIT, TRAINS, Data, Desk, Settings, Team
+from sapwood.engine.boost.state import HELD_OUT, NODE, SPLIT, TRAINS, Data, Desk, Settings, Team
 from sapwood.engine.ranking import new_sorter
 from sapwood.engine.scan import new_running, weight_bits
 from sapwood.errors import InputError
@@ -48,10 +48,10 @@ class Booster:
         self._settings = settings = settings._replace(max_leaves=max(most, 2))
         n_blocks = padded(n) // BLOCK
         n_stripes = min(max(1, n // _STRIPE_ROWS), _MOST_STRIPES)
-        weight = np.empty(0) if (task.weight == 1).all() else _pad(task.weight, 0)
+        weight = np.empty(0) if (task.weight == 1).all() else pad(task.weight)
         self._data = Data(
             *(inputs.columns, inputs.edges, inputs.by_column, inputs.by_row),
-            *(_pad(task.y, 0), weight, _pad(role, IDLE)),
+            *(pad(task.y), weight, pad(role)),
             np.arange(n_stripes + 1) * n_blocks // n_stripes * BLOCK,
             np.ascontiguousarray(task.groups[:, inputs.source]),
             n.bit_length(),
@@ -74,7 +74,7 @@ class Booster:
         self.rounds_per_call = 1 if isinstance(task.loss, Custom) else max(1, _CALL * len(self._desks) // cost)
         self._crowding, self._size, self._calls = Crowding(threads), threads, 0
         self._parts: list[Trees] = []
-        self.masks = [role == wanted for wanted in (TRAINS, HELD_OUT)]
+        self.role = role
         self._constants = self._sum_by_role(task.loss.constant(task.y))
         self.weights = self._sum_by_role(1.0)  # of the training and the held-out rows
         self.losses = np.zeros((1, 2))  # their summed losses, at the start and after each round
@@ -157,8 +157,10 @@ class Booster:
             given[:, :n] = loss.derivatives(self._task.y, scores[0, :n])
 
     def _sum_by_role(self, by_row: np.ndarray | float) -> np.ndarray:
-        weighted = by_row * self._task.weight
-        return np.array([weighted.sum(where=mask) for mask in self.masks])
+        weighted = np.broadcast_to(by_row, self.role.shape)
+        if self._data.weight.size:
+            weighted = weighted * self._task.weight
+        return np.array([weighted.sum(where=self.role == role) for role in (TRAINS, HELD_OUT)])
 
     def _new_team(self, n_shards: int, n_bands: int) -> Team:
         data, leaves, models = self._data, self._settings.max_leaves, 1 + self._settings.refit
@@ -213,19 +215,14 @@ def _n_cells(columns: np.ndarray) -> int:
     return int(columns["cell"][-1] + (columns["n_bins"][-1] + 4) // 4 * 4) + 8  # a scan reads past the end
 
 
-def _pad(values: np.ndarray, fill: float) -> np.ndarray:
-    return np.concatenate([values, np.full(padded(values.size) - values.size, fill, values.dtype)])
-
-
 def choose_grid(n_rows: int, inputs: Inputs, n_stripes: int, threads: int) -> tuple[int, int]:
     """Return the shards and bands of the team. Shards must merge histograms; bands repeat each other's partitions."""
-    p = inputs.columns.size
-    threads = max(1, min(threads, (n_rows * p + 8 * _n_cells(inputs.columns)) // 15_000))
+    p, n_cells = inputs.columns.size, _n_cells(inputs.columns)
+    threads = max(1, min(threads, (n_rows * p + 8 * n_cells) // 12_000))
 
     def cost(grid: tuple[int, int]) -> float:
         shards, bands = grid
-        return n_rows * (4 * math.ceil(p / bands) + 14) / shards + 30 * _n_cells(inputs.columns) / bands * (
-            4 / shards + 2 * (shards > 1)
-        )
+        merging = 60 * n_cells / bands if shards > 1 else 0
+        return n_rows * (4 * math.ceil(p / bands) + 14) / shards + merging
 
     return min(((shards, threads // shards) for shards in range(1, min(threads, n_stripes) + 1)), key=cost)

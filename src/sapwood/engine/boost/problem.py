@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.data.codes import make_codes
+from sapwood.data.codes import make_codes, pad
 from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.engine.boost.booster import Booster, Task
@@ -53,7 +53,8 @@ class Problem:
 
     @cached_property
     def _standard(self) -> tuple[np.ndarray, np.ndarray, float]:
-        return self.loss.standardise(self.y, self.intercept)
+        y, shift, factor = self.loss.standardise(self.y, self.intercept)
+        return pad(y)[: y.size], shift, factor
 
     @cached_property
     def task(self) -> Task:

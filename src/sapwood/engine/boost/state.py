@@ -12,7 +12,7 @@ import numpy as np
 from sapwood.engine.ranking import Sorter
 from sapwood.engine.scan import Running
 
-IDLE, TRAINS, HELD_OUT = range(3)  # a row's role
+TRAINS, HELD_OUT = 1, 2  # a row's role; 0 is idle
 SUM_G, SUM_H, TRAIN_LOSS, HELD_LOSS = range(4)
 
 COLUMN = np.dtype(

@@ -8,6 +8,7 @@ import numpy as np
 
 from sapwood.engine.boost.booster import Booster
 from sapwood.engine.boost.problem import Problem, Share
+from sapwood.engine.boost.state import HELD_OUT
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.threads import thread_map
 from sapwood.model.ensemble import Ensemble
@@ -46,7 +47,7 @@ class Run:
     metric_by_round: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.held_rows = [np.flatnonzero(booster.masks[1]) for booster in self.boosters]
+        self.held_rows = [np.flatnonzero(booster.role == HELD_OUT) for booster in self.boosters]
 
     @property
     def n_rounds(self) -> int:

@@ -94,7 +94,7 @@ def out_of_bag(
     forest: Ensemble, left_out: np.ndarray, table: Table, y: np.ndarray, weight: np.ndarray, threads: int
 ) -> tuple[OutOfBag, np.ndarray]:
     """Return the rows' out-of-bag sums, and the out-of-bag error after each tree."""
-    n, classify = y.size, forest.link == "shares"
+    n, classify, weight = y.size, forest.link == "shares", np.array(weight)
     result = OutOfBag(np.zeros((n, forest.n_outputs)), np.zeros(n), np.zeros(n), np.zeros(n, np.int64), np.zeros(n))
 
     def visit(walker: Walker, start: int, count: int) -> np.ndarray:

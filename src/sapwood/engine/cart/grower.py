@@ -26,7 +26,7 @@ _NO_MEMBERS = np.empty(0, np.uint32)
 def make_sample(codes: Codes, weight: np.ndarray, most_weight: float) -> Sample:
     """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
     scale = 2.0 ** (weight_bits(codes.n_rows) - 1 - int(np.ceil(np.log2(most_weight))))
-    return Sample(codes, weight, scale, codes.n_rows.bit_length())
+    return Sample(codes, np.array(weight), scale, codes.n_rows.bit_length())
 
 
 class Grower:
