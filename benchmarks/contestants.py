@@ -106,7 +106,12 @@ def sklearn_boost(w, threads):
         max_iter=s["trees"], learning_rate=s["rate"], early_stopping=False
     )
     model.set_params(max_leaf_nodes=s["leaves"], min_samples_leaf=s["leaf"], max_features=s["columns"])
-    return predictor(model.fit(w.X, w.y, w.weight), w)
+    many = [name for name in categories(w.X) if len(w.X[name].cat.categories) > 255]  # more than it takes
+
+    def prepare(X):
+        return X.assign(**{name: X[name].cat.codes for name in many}) if many else X
+
+    return predictor(model.fit(prepare(w.X), w.y, w.weight), w, prepare)
 
 
 def onedal_boost(w, threads):

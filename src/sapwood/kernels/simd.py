@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-I32 = ir.IntType(32)
+from sapwood.kernels.machine import I32, call
 
 
 class Vector(types.Type):
@@ -71,6 +71,33 @@ def pick(typing: Any, array: Any, indices: Any, index: Any, lanes: Any) -> Any:
         return picked
 
     return vector(array, indices, types.intp, lanes), build
+
+
+def _has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2].split(",")
+
+
+@intrinsic
+def permutes_quickly(typing: Any) -> Any:
+    """Return, as a constant, whether ``permute`` is one instruction on this processor."""
+    return types.boolean(), lambda context, builder, signature, args: ir.IntType(1)(_has_avx512(context))
+
+
+@intrinsic
+def permute(typing: Any, low: Any, high: Any, indices: Any) -> Any:
+    """Take eight of the sixteen float64 in two vectors, by the low four bits of eight int64."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _has_avx512(context):
+            return call(builder, "llvm.x86.avx512.vpermi2var.pd.512", args[0].type, args[0], args[2], args[1])
+        both = builder.shuffle_vector(args[0], args[1], ir.Constant(ir.VectorType(I32, 16), list(range(16))))
+        taken = args[0]
+        for k in map(I32, range(8)):
+            index = builder.and_(builder.extract_element(args[2], k), args[2].type.element(15))
+            taken = builder.insert_element(taken, builder.extract_element(both, index), k)
+        return taken
+
+    return low(low, low, indices), build
 
 
 @intrinsic

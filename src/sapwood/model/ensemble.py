@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
@@ -16,6 +17,7 @@ from sapwood.model.small_trees import ROWS, Plan, add_sums, make_plan
 from sapwood.model.walk import ROW_ROOM, RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
 
 LINKS = ("identity", "log", "shares", "logit")
+_SIGNS, _FIRST = np.array([-1.0, 1.0]), np.array([1.0, 0.0])  # of two classes
 _FEW_ROWS = 16
 _PLAN_ROWS = 512  # from here on, a plan for the sweep pays for itself in one call
 _NO_SUMS, _NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
@@ -150,8 +152,8 @@ def respond(link: str, raw: np.ndarray) -> np.ndarray:
     if link in ("identity", "log"):
         return raw[:, 0] if link == "identity" else np.exp(raw[:, 0])
     if link == "shares":
-        return raw if raw.shape[1] > 1 else np.hstack([1 - raw, raw])
+        return raw if raw.shape[1] > 1 else raw * _SIGNS + _FIRST
     if raw.shape[1] == 1:
-        return 1 / (1 + np.exp(np.minimum(raw * (1, -1), 700)))
+        return expit(raw * _SIGNS)
     odds = np.exp(raw - raw.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

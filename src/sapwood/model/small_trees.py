@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.data.bins import locate
-from sapwood.kernels.compile import i64, kernel
+from sapwood.kernels.compile import i64, inline, kernel
 from sapwood.kernels.memory import aligned
-from sapwood.kernels.simd import load, pick, store
+from sapwood.kernels.simd import load, permute, permutes_quickly, pick, resize, store, where
 from sapwood.model.features import Features, read_feature
 from sapwood.model.nodes import FLAG_BITS, LEAF, MASK, MISSING_LEFT, POOLED, Trees, add_leaf, goes_right
 from sapwood.model.sweep import STEP, sweep, write_set_steps, write_step
@@ -67,7 +67,7 @@ def make_plan(trees: Trees, n_levels: np.ndarray, used: np.ndarray, n_outputs: i
         ),
         np.empty(int((n_levels[feature[feature >= 0]] // 2 + 1).sum()), STEP),
         np.zeros(trees.n_trees + 1, np.int64),
-        aligned((int(value_starts[-1]), width), np.float64),
+        aligned((int(value_starts[-1]) + 32, width), np.float64),
         value_starts,
         (first_tests >> FLAG_BITS).astype(np.int64),
     )
@@ -111,6 +111,22 @@ def _write_plan(trees: Trees, ranks: np.ndarray, plan: Plan, numbers: np.ndarray
         plan.step_starts[tree + 1] = at
 
 
+@inline
+def _add_leaves(values: np.ndarray, n_leaves: int, leaves: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row's leaf value. Looking up 32 values held in registers is several times faster than loading each."""
+    if not permutes_quickly() or n_leaves > 96:
+        for at in range(0, ROWS, 8):
+            store(sums, at, load(sums, at, 8) + pick(values, leaves, at, 8))
+        return
+    for first in range(0, n_leaves, 32):
+        a, b = load(values, first, 8), load(values, first + 8, 8)
+        c, d = load(values, first + 16, 8), load(values, first + 24, 8)
+        for at in range(0, ROWS, 8):
+            leaf, before = resize(load(leaves, at, 8), np.int64), load(sums, at, 8)
+            value = where(leaf & 16 == 0, permute(a, b, leaf), permute(c, d, leaf))
+            store(sums, at, where(leaf & -32 == first, before + value, before))
+
+
 @kernel
 def _add_sums(
     plan: Plan,
@@ -144,9 +160,8 @@ def _add_sums(
             sweep(plan.steps[plan.step_starts[tree] : plan.step_starts[tree + 1]], planes, 0, leaves, 0)
             values = plan.values[plan.value_starts[tree] :]
             if width == 1:
-                for at in range(0, ROWS, 8):
-                    place = plan.outputs[tree] * ROWS + at
-                    store(sums, place, load(sums, place, 8) + pick(values, leaves, at, 8))
+                n_leaves = plan.value_starts[tree + 1] - plan.value_starts[tree]
+                _add_leaves(values, n_leaves, leaves, sums[plan.outputs[tree] * ROWS :])
             else:
                 for i in range(count):
                     for k in range(0, width, 8):
