@@ -21,7 +21,7 @@ from sapwood.model.ensemble import Ensemble
 from sapwood.model.quantiles import LeafTargets, leaf_targets, predict_quantiles
 
 MAX_TREES = 1_000_000
-_AUTO_BINS = 255
+_AUTO_BINS = 2047  # 255 bins fit a quarter sooner, but lost about 0.5% more against exact cuts
 _MOST_BYTES_A_ROW = 200  # of one tree: two nodes and a leaf's shares, each held twice while batches are joined
 
 
@@ -39,7 +39,7 @@ class Forest(Estimator):
         min_samples_leaf: The fewest distinct rows in a leaf. ``"auto"`` is chosen along with an automatic
             ``max_features``, and is 1 otherwise.
         max_samples: Draws for each tree, as a count or a share of the rows (of the groups, if there are any).
-        max_bins: The most bins of a column: ``"auto"``, a count, or ``None`` for exact cuts.
+        max_bins: The most bins of a column: ``"auto"`` (2,047), a count, or ``None`` for exact cuts.
 
     Attributes:
         max_features_: The columns drawn at each node.

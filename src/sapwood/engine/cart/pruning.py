@@ -135,10 +135,8 @@ class FullTree:
         first = np.searchsorted(alphas * (1 + _TIE), self.collapse_alphas(measure))
         stop = np.where(self.parent >= 0, first[self.parent], alphas.size)
         ever = (first < stop) & ~self.is_link
-        changes = np.zeros(alphas.size + 1, np.longdouble)
-        np.add.at(changes, first[ever], by_node[ever])
-        np.subtract.at(changes, stop[ever], by_node[ever])
-        return np.cumsum(changes[:-1]).astype(float)
+        gained, lost = (np.bincount(at[ever], by_node[ever], alphas.size + 1)[:-1] for at in (first, stop))
+        return np.cumsum(gained.astype(np.longdouble) - lost).astype(float)
 
     def prune(self, measure: str, step: int) -> tuple[Trees, np.ndarray]:
         """Return the tree at a step of the path, and where each of its nodes was in this one."""

@@ -39,6 +39,7 @@ def grow_and_validate(
         report_progress("Growing trees", task + 1, len(folds) + 1)
         if not task:
             return full, np.empty(0)
+        full.collapse_alphas(measure)  # worked out now, on this thread
         leaves = as_ensemble(training, tree).leaves(training.table.take(np.flatnonzero(test)))[:, 0]
         return full, full.held_out_losses(leaves, y[test], weight[test], measure)
 
