@@ -11,7 +11,7 @@ every_kind = pytest.mark.parametrize("kind", ["Tree", "Forest", "Boost"])
 
 
 def default(kind, task):
-    return getattr(sapwood, kind + task)(**{"n_estimators": 60} if kind == "Forest" else {})
+    return getattr(sapwood, kind + task)()
 
 
 @every_kind
