@@ -1,13 +1,18 @@
+import threading
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from oracles import best_gain, columns_of, messy_table, rows_by_node
 
 import sapwood
-from sapwood.engine.boost import booster
-from sapwood.engine.boost.quantiles import weighted_quantile
+from sapwood.engine.boost import losses, team
+from sapwood.engine.boost.booster import Booster, Task
+from sapwood.engine.boost.inputs import make_inputs
+from sapwood.engine.boost.relay import Relay, stripe_bounds
+from sapwood.engine.boost.state import Settings
 from sapwood.kernels import threads
-from sapwood.kernels.compile import kernel
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -52,7 +57,7 @@ def test_any_grid_of_threads_grows_the_same_trees(monkeypatch, grid, options):
         **options
     )
     alone = model.fit(X, y, 1 + X.fine.abs()).ensemble_.trees
-    monkeypatch.setattr(booster, "choose_grid", lambda *sizes: grid if sizes[-1] > 1 else (1, 1))
+    monkeypatch.setattr(team, "choose_grid", lambda *sizes: grid if sizes[-1] > 1 else (1, 1))
     monkeypatch.setattr(threads, "usable_cores", lambda: 12)
     together = model.set_params(n_jobs=12).fit(X, y, 1 + X.fine.abs()).ensemble_.trees
     assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))
@@ -67,14 +72,56 @@ def test_the_default_model_has_its_leaves_fitted_on_all_rows(n_classes):
     assert {node: len(rows) for node, rows in rows_by_node(model, X).items()} == dict(enumerate(trees.rows))
 
 
-@kernel
-def quantile_of(values, weights, wanted):
-    return weighted_quantile(values, weights, wanted)
-
-
 @pytest.mark.parametrize("seed", range(10))
-def test_weighted_quantile(seed):
+def test_quantile_leaves_hold_the_weighted_quantile_of_their_rows(seed):
     rng = np.random.default_rng(seed)
-    values, weights, share = rng.normal(size=1 + 37 * seed).round(1), rng.random(1 + 37 * seed), rng.random()
-    expected = np.quantile(values, share, weights=weights, method="inverted_cdf")
-    assert quantile_of(*np.pad([values, weights], ((0, 0), (0, 8)))[:, :-8], share * weights.sum()) == expected
+    X, share = rng.normal(size=(5 + 300 * seed, 2)), rng.uniform(0.02, 0.98)
+    y = X[:, 0] + rng.standard_cauchy(len(X)) ** 3
+    y, w = y.round() if seed % 3 else y, rng.random(len(X)) if seed % 2 else np.ones(len(X))
+    model = sapwood.BoostRegressor(1, loss="quantile", quantile=share, learning_rate=1, min_samples_leaf=1).fit(X, y, w)
+    leaves, predicted = model.apply(X)[:, 0], model.predict(X)
+    for rows in (leaves == leaf for leaf in np.unique(leaves)):
+        expected = np.quantile(y[rows], share, weights=w[rows], method="inverted_cdf")
+        assert predicted[rows][0] == pytest.approx(expected)
+
+
+class Neighbour(Relay):
+    """A thread that stands for a process."""
+
+    def __init__(self, n_rows, stripes, seat, board, barrier):
+        super().__init__(n_rows, stripes)
+        self.seat, self.board, self.barrier = seat, board, barrier
+
+    def gather(self, mine):
+        self.board[self.seat] = mine.copy()
+        self.barrier.wait(60)
+        every = list(self.board)
+        self.barrier.wait(60)
+        return every
+
+
+@pytest.mark.parametrize("loss", [losses.SquaredError(), losses.Quantile(0.3)])
+def test_processes_with_any_stripes_grow_the_same_trees(loss):
+    X, y = messy_table(np.random.default_rng(0), 3000, levels=20)
+    training = sapwood.BoostRegressor().prepare(X, y, 1 + X.fine.abs() * (np.arange(3000) > 2500))
+    inputs = make_inputs(training.codes(255, 1), np.zeros(X.shape[1], np.int64), 1)
+    role, bounds = (1 + (np.arange(3000) % 4 == 0)).astype(np.uint8), stripe_bounds(3000)
+    board, barrier, parts = [None] * 3, threading.Barrier(3), [[1, 4], [0, 3], [2]]
+
+    def boost(rows, relay=None):
+        real = rows[rows < 3000]
+        task = Task(
+            loss, training.y[real], training.weight[real], np.zeros((1, 1)), np.zeros((0, X.shape[1]), np.uint8)
+        )
+        mine = replace(inputs, by_column=inputs.by_column.take(rows, axis=1), by_row=inputs.by_row[rows])
+        booster = Booster(task, mine, role[real], Settings(8, subsample=0.7, refit=True), 1, 1, relay)
+        booster.advance(np.full(3, 0.3))
+        return *booster.trees(3), booster.losses
+
+    def boost_part(seat):
+        rows = np.concatenate([np.arange(*bounds[stripe : stripe + 2]) for stripe in parts[seat]])
+        return boost(rows, Neighbour(3000, np.array(parts[seat]), seat, board, barrier))
+
+    alone = boost(np.arange(bounds[-1]))
+    for together in threads.thread_map(boost_part, range(3), 3):
+        assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))

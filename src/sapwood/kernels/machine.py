@@ -104,6 +104,16 @@ def release(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def call_back(typing: Any, address: Any, value: Any) -> Any:
+    """Call a C function from int64 to int64. Unlike one from ctypes, an address leaves a kernel cacheable."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(I64, [I64]).as_pointer()), [args[1]])
+
+    return types.int64(types.int64, types.int64), build
+
+
+@intrinsic
 def yield_core(typing: Any) -> Any:
     """Let another thread run on this core."""
 

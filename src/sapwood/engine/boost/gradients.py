@@ -141,6 +141,7 @@ def weights_at(data: Data, row: int) -> tuple[np.ndarray, np.ndarray]:
 def write_cells(
     data: Data,
     start: int,
+    position: int,
     block: np.ndarray,
     scales: np.ndarray,
     paired: bool,
@@ -153,7 +154,7 @@ def write_cells(
     """Turn a block into cells, zero for the rows that this tree leaves out, and add to its stripe's sums."""
     lots = block[4].view(np.int64)
     for i in range(BLOCK // 4 if subsample < 1 else 0):
-        lots[i] = draw(key, start // 4 + i) << 1  # sixteen bits for each row
+        lots[i] = draw(key, position // 4 + i) << 1  # sixteen bits for each row
     sum_g = sum_h = train_loss = held_loss = splat(0.0, 8)
     root_g = root_h = splat(i64(0), 8)
     for i in range(0, BLOCK, 8):

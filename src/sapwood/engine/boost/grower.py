@@ -7,6 +7,7 @@ the parent's less that; each thread searches its own columns; and all take the s
 import numpy as np
 
 from sapwood.engine.boost.histograms import clear, fill, merge, partition, subtract
+from sapwood.engine.boost.relay import HISTOGRAM, pool
 from sapwood.engine.boost.splitting import mark_codes, search_column
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import Terms
@@ -130,7 +131,7 @@ def _search(
     """Make both children's histograms, and write each one's best split among this thread's columns."""
     band, shard = divmod(thread, team.n_shards)
     first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
-    node, alone = desk.nodes[small], team.n_shards == 1
+    node, alone = desk.nodes[small], team.n_shards == 1 and team.relay == 0
     out = team.histograms[node.slot] if alone else team.partials[shard]
     found[0].score = found[1].score = 0.0
     n_tiles = (stop - first + _TILE - 1) // _TILE
@@ -142,7 +143,7 @@ def _search(
             fill(data.by_row, team.cells, desk.rows[node.start : node.stop], desk.drawn[a:b], desk.offsets[a:b], out)
             if not alone:
                 continue
-        elif meet(team.barrier, thread):
+        elif pool(team, thread, HISTOGRAM):
             a, b = (
                 first + (stop - first) * shard // team.n_shards,
                 first + (stop - first) * (shard + 1) // team.n_shards,
@@ -174,7 +175,7 @@ def _search_columns(
         j, start = i64(desk.drawn[d]), i64(desk.offsets[d])
         column = data.columns[j]
         end = start + 2 * column.n_bins + 2
-        if team.n_shards > 1:
+        if team.n_shards > 1 or team.relay:
             merge(team.partials, small_histogram, start, end)
         for child in range(1 + (large >= 0)):
             index = large if child else small

@@ -10,7 +10,8 @@ from sapwood.data.codes import make_codes, pad
 from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.engine.boost.booster import Booster, Task
-from sapwood.engine.boost.inputs import class_targets, make_inputs, replace_many_levels
+from sapwood.engine.boost.inputs import make_inputs
+from sapwood.engine.boost.levels import class_targets, replace_many_levels
 from sapwood.engine.boost.losses import Huber, Loss, Quantile
 from sapwood.engine.boost.state import HELD_OUT, TRAINS, Settings
 from sapwood.model.ensemble import Ensemble

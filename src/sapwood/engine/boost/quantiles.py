@@ -1,77 +1,124 @@
-"""Leaves that are a quantile of their rows' residuals, for the losses that have no useful hessian."""
+"""Leaves that are a quantile of their residuals, found without bringing the residuals together.
+
+Each leaf has a range that holds its quantile. A pass cuts the range into buckets, each thread adds up its own rows
+there, and the range shrinks to the least and greatest value of one bucket, until those are the same.
+"""
+
+import math
 
 import numpy as np
 
 from sapwood.engine.boost.leaves import ROWS, WEIGHT, G, H
-from sapwood.engine.boost.state import TRAINS, Data
-from sapwood.kernels.compile import inline, routine, u64
-from sapwood.kernels.random import draw_below
-from sapwood.kernels.simd import lane_numbers, load, splat, total, where
+from sapwood.engine.boost.relay import BUCKETS, pool
+from sapwood.engine.boost.state import TRAIN_LOSS, TRAINS, Data, Team
+from sapwood.kernels.compile import Record, i64, inline, routine, u64
+from sapwood.kernels.simd import lane, lane_numbers, load, maximum, splat, store, where
+from sapwood.kernels.threads import meet
 
-
-@routine
-def weighted_quantile(values: np.ndarray, weights: np.ndarray, wanted: float) -> float:
-    """Return the least value at which the weights, summed in order, reach ``wanted``.
-
-    Overwrites both arrays, and reads up to seven elements past their ends.
-    """
-    n = values.size
-    while True:
-        pivot = values[draw_below(n, n, n)]
-        below, up_to = _weights_about(values, weights, n, pivot)
-        if below < wanted <= up_to:
-            return pivot
-        side, kept = -1.0 if wanted <= below else 1.0, 0
-        for i in range(n):
-            value = values[u64(kept)] = values[i]
-            weights[u64(kept)] = weights[i]
-            kept += side * value > side * pivot
-        if kept == 0:
-            return pivot
-        n, wanted = kept, wanted - up_to if side > 0 else wanted
+N_BUCKETS = 32
+_EMPTY = np.array([0, 0, -np.inf, -np.inf])  # a bucket: weight, rows, the least value negated, and the greatest
 
 
 @inline
-def _weights_about(values: np.ndarray, weights: np.ndarray, n: int, pivot: float) -> tuple[float, float]:
-    """Return the weight of the first ``n`` values that are below the pivot, and of those up to and with it."""
-    below = up_to = splat(0.0, 8)
-    for i in range(0, n, 8):
-        value, weight = load(values, i, 8), where(lane_numbers(splat(i, 8)) < n - i, load(weights, i, 8), 0.0)
-        below, up_to = below + where(value < pivot, weight, 0.0), up_to + where(value <= pivot, weight, 0.0)
-    return total(below), total(up_to)
+def _join(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return where(lane_numbers(splat(i64(0), 4)) < 2, a + b, maximum(a, b))
 
 
 @routine
-def tally_quantiles(
+def total_quantiles(
+    thread: int,
     quantile: float,
     data: Data,
+    team: Team,
     scores: np.ndarray,
     leaves: np.ndarray,
     last_role: int,
-    thread: int,
-    n_threads: int,
-    room: np.ndarray,
-    tallies: np.ndarray,
+    start: int,
+    stop: int,
+    rows: np.ndarray,
+) -> bool:
+    """Write ``team.tallies[0]``, such that ``g / h`` is the quantile. This thread has the rows ``start:stop``."""
+    n_threads, n_leaves = team.buckets.shape[:2]
+    unit = math.ldexp(1.0, data.count_bits - 52)  # weights are multiples of it, so their sums are exact
+    reach = 1e-300
+    for stripe in range(team.sums.shape[0]):
+        reach += math.ldexp(team.sums[stripe, TRAIN_LOSS], 3 - data.count_bits)  # a guess: most quantiles are small
+    if not meet(team.barrier, thread):
+        return False
+    for leaf in range(thread, n_leaves, n_threads):
+        span = team.spans[leaf]
+        span.low, span.high, span.wanted = -reach, reach, -1.0
+    n = 0
+    for row in range(start, stop):
+        rows[u64(n)] = row
+        n += (data.role[u64(row)] >= TRAINS) & (data.role[u64(row)] <= last_role)
+    while meet(team.barrier, thread):
+        is_open = False
+        for leaf in range(n_leaves):
+            is_open |= team.spans[leaf].low < team.spans[leaf].high
+        if not is_open:
+            return True
+        if team.spans[0].wanted >= 0:
+            n = _keep_inside(team.spans, data.y, scores, leaves, rows[:n])
+        _fill_buckets(team.spans, data, scores, leaves, rows[:n], unit, team.buckets[thread])
+        if not pool(team, thread, BUCKETS):
+            break
+        for leaf in range(thread, n_leaves, n_threads):
+            if team.spans[leaf].low < team.spans[leaf].high:
+                _narrow(team.spans[leaf], team.buckets, leaf, quantile, team.tallies[0, 0, leaf])
+    return False
+
+
+@inline
+def _keep_inside(spans: np.ndarray, y: np.ndarray, scores: np.ndarray, leaves: np.ndarray, rows: np.ndarray) -> int:
+    n = 0
+    for row in rows:
+        value, span = y[row] - scores[row], spans[leaves[row]]
+        rows[u64(n)] = row
+        n += (span.low <= value) & (value <= span.high) & (span.low < span.high)
+    return n
+
+
+@inline
+def _fill_buckets(
+    spans: np.ndarray,
+    data: Data,
+    scores: np.ndarray,
+    leaves: np.ndarray,
+    rows: np.ndarray,
+    unit: float,
+    out: np.ndarray,
 ) -> None:
-    """Tally this thread's share of the leaves, such that ``g / h`` is the quantile. ``tallies`` is by leaf."""
-    n_leaves, n = tallies.shape[0], scores.size
-    values, weights, ends = room[:n], room[n : 2 * n], room[2 * n :].view(np.int64)
-    for leaf in range(n_leaves + 1):
-        ends[leaf] = 0
-    for row in range(n):
-        ends[u64(leaves[row] + 1)] += TRAINS <= data.role[row] <= last_role
-    for leaf in range(n_leaves):
-        ends[leaf + 1] += ends[leaf]
-    n_used = ends[n_leaves]
-    for row in range(n):
-        if TRAINS <= data.role[row] <= last_role:
-            at = u64(ends[leaves[row]])
-            values[at], weights[at] = data.y[row] - scores[row], data.weight[row] if data.weight.size else 1.0
-            ends[leaves[row]] += 1
-    for leaf in range(n_leaves):
-        start, stop = ends[leaf - 1] if leaf else 0, ends[leaf]
-        if stop > start and (start + stop) * n_threads // (2 * n_used) == thread:
-            weight = _weights_about(values[start:], weights[start:], stop - start, np.inf)[1]
-            value = weighted_quantile(values[start:stop], weights[start:stop], quantile * weight * (1 - 1e-12))
-            out = tallies[leaf]
-            out[G], out[H], out[WEIGHT], out[ROWS] = value * weight, weight, weight, stop - start
+    place = lane_numbers(splat(i64(0), 4))
+    for at in range(0, out.size, 4):
+        store(out, at, load(_EMPTY, 0, 4))
+    for row in rows:
+        value, span = data.y[row] - scores[row], spans[leaves[row]]
+        bucket = min(max((value - span.low) / (span.high - span.low) * N_BUCKETS, 0.0), N_BUCKETS - 1.0)
+        weight = max(np.rint(data.weight[row] / unit), 1.0) * unit if data.weight.size else 1.0
+        one = where(place < 2, where(place == 0, splat(weight, 4), 1.0), where(place == 2, splat(-value, 4), value))
+        at = 4 * (leaves[row] * N_BUCKETS + i64(bucket))
+        store(out, at, _join(load(out, at, 4), one))
+
+
+@inline
+def _narrow(span: Record, buckets: np.ndarray, leaf: int, quantile: float, tally: np.ndarray) -> None:
+    """Move to the bucket in which the weights, summed in order, reach ``span.wanted``: negative if not yet known."""
+    first, summed = 4 * N_BUCKETS * leaf, load(_EMPTY, 0, 4)
+    for at in range(first, first + 4 * N_BUCKETS, 4):
+        bucket = load(buckets, at, 4)
+        for thread in range(1, buckets.shape[0]):
+            bucket = _join(bucket, load(buckets, thread * buckets[0].size + at, 4))
+        store(buckets, at, bucket)
+        summed = _join(summed, bucket)
+    if span.wanted < 0:
+        tally[H], tally[WEIGHT], tally[ROWS] = lane(summed, 0), lane(summed, 0), lane(summed, 1)
+        span.wanted = quantile * tally[WEIGHT] * (1 - 1e-10)
+    span.low = span.high = 0.0
+    for bucket in buckets[0, leaf]:
+        if bucket[1]:
+            span.low, span.high = -bucket[2], bucket[3]
+            if span.wanted <= bucket[0]:
+                break
+            span.wanted -= bucket[0]
+    tally[G] = span.low * tally[WEIGHT]

@@ -15,7 +15,8 @@ from sapwood.engine.boost.grower import grow_tree
 from sapwood.engine.boost.histograms import list_rows
 from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
 from sapwood.engine.boost.losses import SOFTMAX
-from sapwood.engine.boost.quantiles import tally_quantiles
+from sapwood.engine.boost.quantiles import total_quantiles
+from sapwood.engine.boost.relay import SUMS, TALLIES, pool
 from sapwood.engine.boost.state import (
     HELD_LOSS,
     SUM_G,
@@ -50,12 +51,13 @@ def run_rounds(
     data: Data,
     team: Team,
     desk: Desk,
-    residuals: np.ndarray | None,
+    quantile: float | None,
     out: Trees,
     losses: np.ndarray,
 ) -> bool:
     """Run a round for each rate. Write the trees, and the summed losses before each round and after the last.
 
+    ``quantile`` is the leaves', or None, which leaves that code uncompiled.
     Return False if the team gave up or the gradients are no longer finite.
     """
     n_stripes, n_threads = data.stripes.size - 1, team.n_shards * team.n_bands
@@ -90,7 +92,7 @@ def run_rounds(
             for row in range(data.stripes[mine[0]], data.stripes[mine[1]], BLOCK):
                 sweep(desk.steps[:n_steps], data.by_column, row, team.leaves, row)
             for model in range(team.scores.shape[0]):
-                if not _fit_leaves(thread, mine, model, k, n_nodes, objective, settings, data, team, desk, residuals):
+                if not _fit_leaves(thread, mine, model, k, n_nodes, objective, settings, data, team, desk, quantile):
                     return False
                 _advance(mine, n_nodes, k, rates[done], data, team.leaves, team.scores[model], desk)
             if thread == 0:
@@ -125,10 +127,11 @@ def _make_cells(
                 fill_block(objective, data.y, team.scores[0], team.given[0], k, row, desk.block)
                 if paired:
                     project_block(data.y, team.given[0], desk.directions, row, desk.block)
+                position, share = data.positions[stripe] + row - data.stripes[stripe], settings.subsample
                 write_cells(
-                    data, row, desk.block, scales, paired, draw(key, 0), settings.subsample, team.cells, sums, cell
+                    data, row, position, desk.block, scales, paired, draw(key, 0), share, team.cells, sums, cell
                 )
-        if not meet(team.barrier, thread):
+        if not pool(team, thread, SUMS):
             return False
         g = h = train_loss = held_loss = 0.0
         root.g = root.h = 0
@@ -164,25 +167,27 @@ def _fit_leaves(
     data: Data,
     team: Team,
     desk: Desk,
-    residuals: np.ndarray | None,
+    quantile: float | None,
 ) -> bool:
     """Write the nodes' values. Model 0 has the training rows; model 1, the refit, has the held-out rows too."""
-    scores, tallies, last_role = team.scores[model], team.tallies[model], TRAINS + model
-    from_cells = residuals is None and model == 0 and not settings.vector_leaves
+    scores, last_role = team.scores[model], TRAINS + model
+    from_cells = quantile is None and model == 0 and not settings.vector_leaves
     if data.weight.size or not from_cells:
-        if residuals is None:
+        if quantile is not None:
+            start, stop = data.stripes[mine[0]], data.stripes[mine[1]]
+            rows = desk.rows[desk.rows.size // 3 :]
+            if not total_quantiles(thread, quantile, data, team, scores[0], team.leaves, last_role, start, stop, rows):
+                return False
+        else:
+            if model and not meet(team.barrier, thread):  # others may still be reading the first model's
+                return False
             for stripe in range(mine[0], mine[1]):
                 start, stop = data.stripes[stripe], data.stripes[stripe + 1]
-                given, out = team.given[model], tallies[stripe]
+                given, out = team.given[model], team.tallies[stripe]
                 tally(objective, data, scores, given, team.leaves, k, last_role, start, stop, desk.block, out)
-        elif meet(team.barrier, thread):
-            quantile, n_threads = objective.leaf_quantile, team.n_shards * team.n_bands
-            tally_quantiles(
-                quantile, data, scores[0], team.leaves, last_role, thread, n_threads, residuals, tallies[0, 0]
-            )
-        if not meet(team.barrier, thread):
-            return False
-        total_nodes(desk.nodes[:n_nodes], tallies, desk.totals)
+            if not pool(team, thread, TALLIES):
+                return False
+        total_nodes(desk.nodes[:n_nodes], team.tallies, desk.totals)
     if from_cells:
         total_cells(desk.nodes[:n_nodes], data.count_bits, desk.scales[k], data.weight.size == 0, desk.totals)
     settle(n_nodes, objective, settings, data.columns, desk)

@@ -45,6 +45,7 @@ NODE = np.dtype(
         ("high", np.float64),
     ]
 )
+SPAN = np.dtype([(name, np.float64) for name in ("low", "high", "wanted", "padding")])
 
 
 class Settings(NamedTuple):
@@ -82,6 +83,7 @@ class Data(NamedTuple):
     weight: np.ndarray  # empty if all are 1
     role: np.ndarray
     stripes: np.ndarray  # the first row of each, and the end
+    positions: np.ndarray  # the first row of each stripe in the whole table
     groups: np.ndarray  # by group and column, whether it may interact there; no groups for no constraint
     count_bits: int
     weight_bits: int
@@ -94,13 +96,16 @@ class Team(NamedTuple):
     leaves: np.ndarray  # each row's, in the latest tree
     sums: np.ndarray  # by stripe: SUM_G to HELD_LOSS
     roots: np.ndarray  # by stripe, the sum of its cells
-    tallies: np.ndarray  # by model, stripe, output and leaf: g, h, weight and rows
+    tallies: np.ndarray  # by stripe, output and leaf: g, h, weight and rows
+    buckets: np.ndarray  # for quantiles, by thread, leaf and bucket
+    spans: np.ndarray  # for quantiles, by leaf
     histograms: np.ndarray  # one for each leaf that may yet be split
     partials: np.ndarray  # one for each shard, if there are several
     found: np.ndarray  # splits by turn (odd or even), thread and child
     barrier: np.ndarray
     n_shards: int
     n_bands: int
+    relay: int = 0  # the address of `Relay.hook`, if other processes hold rows too
 
 
 class Desk(NamedTuple):
