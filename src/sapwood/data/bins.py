@@ -3,7 +3,20 @@
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u64
-from sapwood.kernels.machine import select
+from sapwood.kernels.machine import count_ones, select
+from sapwood.kernels.simd import (
+    bits,
+    gather,
+    lane_numbers,
+    load,
+    minimum,
+    permute,
+    permutes_quickly,
+    resize,
+    splat,
+    store,
+    where,
+)
 
 _LOWEST = float(np.finfo(np.float64).min)
 
@@ -23,34 +36,56 @@ def find_bins(values: np.ndarray, max_bins: int, shift: float = 0.0) -> tuple[np
 
 @kernel
 def _fill_bins(ordered: np.ndarray, shift: float, low: np.ndarray, edges: np.ndarray) -> int:
+    """Go through the runs of equal values, and leap over those that can neither be heavy nor start a bin."""
     n, most = ordered.size, low.size
     share = n / max(most, 1)
     distinct, heavy, light_rows, start = 0, 0, n, 0
-    for i in range(1, n + 1):
-        if i == n or ordered[i] != ordered[start]:
-            distinct += 1
-            if i - start >= share:
-                heavy += 1
-                light_rows -= i - start
-            start = i
+    while start < n:
+        start, runs = _leap(ordered, start, i64(share) - 1)
+        size = _run_size(ordered, start)
+        if size >= share:
+            heavy += 1
+            light_rows -= size
+        distinct += runs + 1
+        start += size
     count, start, room = 0, 0, 0.0
-    for i in range(1, n + 1):
-        if i == n or ordered[i] != ordered[start]:
-            size = i - start
-            if count < most and (distinct <= most - count or size >= share or room < size / 2):
-                low[count] = ordered[start]
-                edges[count] = midpoint(ordered[start - 1], ordered[start]) if count else -np.inf
-                room = light_rows / max(most - count - heavy, 1) * (1.0 if count else 1.0 - shift)
-                count += 1
-            if size >= share:
-                heavy -= 1
-                room = 0.0
-            else:
-                light_rows -= size
-                room -= size
-            distinct -= 1
-            start = i
+    while start < n:
+        end, runs = _leap(ordered, start, min(i64(min(room, share - 1)), distinct - (most - count)))
+        light_rows, room, distinct = light_rows - (end - start), room - (end - start), distinct - runs
+        start, size = end, _run_size(ordered, end)
+        if count < most and (distinct <= most - count or size >= share or room < size / 2):
+            low[count] = ordered[start]
+            edges[count] = midpoint(ordered[start - 1], ordered[start]) if count else -np.inf
+            room = light_rows / max(most - count - heavy, 1) * (1.0 if count else 1.0 - shift)
+            count += 1
+        if size >= share:
+            heavy -= 1
+            room = 0.0
+        else:
+            light_rows -= size
+            room -= size
+        distinct -= 1
+        start += size
     return count
+
+
+@routine
+def _leap(ordered: np.ndarray, start: int, most: int) -> tuple[int, int]:
+    """Return the start of the last run that begins at most ``most`` values on, and the number of runs before it."""
+    end, runs = max(start, min(start + most, ordered.size - 1)), 0
+    while end > start and ordered[u64(end - 1)] == ordered[u64(end)]:
+        end -= 1
+    for i in range(start, end):
+        runs += ordered[u64(i)] != ordered[u64(i + 1)]
+    return end, runs
+
+
+@routine
+def _run_size(ordered: np.ndarray, start: int) -> int:
+    end = start + 1
+    while end < ordered.size and ordered[u64(end)] == ordered[u64(start)]:
+        end += 1
+    return end - start
 
 
 @inline
@@ -66,18 +101,40 @@ def midpoint(below: float, above: float) -> float:
 def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
     """Write how many edges are at or below each value: 0 for NaN, as the first edge is -inf.
 
-    All the values take each step of a binary search together, so no step waits for the one before.
+    All the values take each step of the search together, so no step waits for the one before. Throughout, a value's
+    last edge is among the ``span`` from its code on. ``values`` and ``codes`` have room up to a multiple of 32.
     """
-    for i in range(values.size):
-        codes[i] = 0
     span = edges.size
-    while span > 1:
-        first = span // 2
-        second = (span - first) // 2
-        span -= first + second
+    if permutes_quickly() and span:
+        span = _narrow(edges, values, codes)
+    else:
         for i in range(values.size):
-            value, at = values[i], i64(codes[i])
-            at = select(edges[u64(at + first)] <= value, at + first, at)
-            codes[i] = select(edges[u64(at + second)] <= value, at + second, at)
-    for i in range(values.size):
-        codes[i] += (values[i] == values[i]) & (edges.size > 0)
+            codes[i] = 0
+    while span > 1 and span != 8:
+        half = min(span // 2, span - 8) if span > 8 else span // 2
+        span -= half
+        for i in range(values.size):
+            at = i64(codes[i])
+            codes[i] = select(edges[u64(at + half)] <= values[i], at + half, at)
+    if span == 8:
+        for i in range(values.size):
+            codes[i] += count_ones(bits(load(edges, codes[i], 8) <= values[i]))
+    else:
+        for i in range(0, values.size, 8):
+            x, found = load(values, i, 8), load(codes, i, 8)
+            store(codes, i, where(x == x, found + span, found))
+
+
+@inline
+def _narrow(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> int:
+    """Search among 32 evenly spaced edges, held in registers, and return their spacing."""
+    span = 1 if edges.size <= 32 else max(8, (edges.size + 31) >> 5)
+    last, pairs = edges.size - span, lane_numbers(splat(i64(0), 16)) * (2 * span)
+    even, odd = gather(edges, minimum(pairs, last)), gather(edges, minimum(pairs + span, last))
+    for i in range(0, values.size, 32):
+        x, at = load(values, i, 32), splat(i64(0), 32)
+        for step in (8, 4, 2, 1):
+            at = where(permute(even, at + step) <= x, at + step, at)
+        found = resize(where(permute(odd, at) <= x, at + at + 1, at + at), np.uint32)
+        store(codes, i, minimum(found * span, last))
+    return span

@@ -62,6 +62,12 @@ def trailing_zeros(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def count_ones(typing: Any, value: Any) -> Any:
+    """As ``int.bit_count``, for a non-negative integer."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def bit_length(typing: Any, value: Any) -> Any:
     """As ``int.bit_length``, for a non-negative integer."""
 

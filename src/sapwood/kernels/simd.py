@@ -6,7 +6,7 @@ type. Comparisons give a vector of booleans, for ``where`` and ``bits``. Lane co
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -73,31 +73,58 @@ def pick(typing: Any, array: Any, indices: Any, index: Any, lanes: Any) -> Any:
     return vector(array, indices, types.intp, lanes), build
 
 
+@intrinsic
+def gather(typing: Any, array: Any, indices: Any) -> Any:
+    """Read the elements that a vector of non-negative flat indices points at."""
+    vector = Vector(array.dtype, indices.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        picked = ir.Constant(context.get_value_type(vector), None)
+        for lane in map(I32, range(vector.lanes)):
+            place = builder.gep(data, [builder.extract_element(args[1], lane)])
+            picked = builder.insert_element(picked, builder.load(place), lane)
+        return picked
+
+    return vector(array, indices), build
+
+
 def _has_avx512(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[2].split(",")
+    return "+avx512bw" in context.codegen().magic_tuple()[2].split(",")
+
+
+def _lanes(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    """Emit a vector of these lanes, numbered through two vectors."""
+    listed = list(order)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(listed)), listed))
 
 
 @intrinsic
 def permutes_quickly(typing: Any) -> Any:
-    """Return, as a constant, whether ``permute`` is one instruction on this processor."""
+    """Return, as a constant, whether this processor has an instruction for ``permute``."""
     return types.boolean(), lambda context, builder, signature, args: ir.IntType(1)(_has_avx512(context))
 
 
 @intrinsic
-def permute(typing: Any, low: Any, high: Any, indices: Any) -> Any:
-    """Take eight of the sixteen float64 in two vectors, by the low four bits of eight int64."""
+def permute(typing: Any, table: Any, indices: Any) -> Any:
+    """Look up a table of 128 bytes by the low bits of indices as wide as its lanes. Only if ``permutes_quickly``."""
+    result, lanes = Vector(table.dtype, indices.lanes), table.lanes // 2
+    name = "llvm.x86.avx512.vpermi2var." + {64: "q", 32: "d", 16: "hi"}[table.dtype.bitwidth] + ".512"
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if _has_avx512(context):
-            return call(builder, "llvm.x86.avx512.vpermi2var.pd.512", args[0].type, args[0], args[2], args[1])
-        both = builder.shuffle_vector(args[0], args[1], ir.Constant(ir.VectorType(I32, 16), list(range(16))))
-        taken = args[0]
-        for k in map(I32, range(8)):
-            index = builder.and_(builder.extract_element(args[2], k), args[2].type.element(15))
-            taken = builder.insert_element(taken, builder.extract_element(both, index), k)
-        return taken
+        if not _has_avx512(context):
+            return ir.Constant(context.get_value_type(result), None)
+        words = builder.bitcast(args[0], ir.VectorType(args[1].type.element, table.lanes))
+        low, high = (_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
+        parts = [_lanes(builder, args[1], args[1], range(at, at + lanes)) for at in range(0, indices.lanes, lanes)]
+        parts = [call(builder, name, low.type, low, part, high) for part in parts]
+        while len(parts) > 1:
+            parts = [
+                _lanes(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        return builder.bitcast(parts[0], context.get_value_type(result))
 
-    return low(low, low, indices), build
+    return result(table, indices), build
 
 
 @intrinsic
@@ -159,7 +186,7 @@ def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def bits(typing: Any, mask: Any) -> Any:
-    """Return up to 32 booleans as an integer, with lane 0 in the lowest bit."""
+    """Return up to 64 booleans as an integer, with lane 0 in the lowest bit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
@@ -199,7 +226,7 @@ def interleave(typing: Any, even: Any, odd: Any) -> Any:
     order = [lane // 2 + lane % 2 * even.lanes for lane in range(2 * even.lanes)]
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.shuffle_vector(*args, ir.Constant(ir.VectorType(I32, len(order)), order))
+        return _lanes(builder, args[0], args[1], order)
 
     return Vector(even.dtype, len(order))(even, odd), build
 
@@ -210,7 +237,7 @@ def shuffler(*order: int) -> Any:
     @intrinsic
     def shuffle(typing: Any, first: Any, second: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.shuffle_vector(*args, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
+            return _lanes(builder, args[0], args[1], order)
 
         return Vector(first.dtype, len(order))(first, first), build
 
@@ -225,8 +252,7 @@ def _reduction(on_floats: str, on_signed: str, on_unsigned: str) -> Any:
             names = (on_floats, on_signed, on_unsigned)
             while lanes > 1:  # halving in a fixed order, so a sum of floats is the same everywhere
                 lanes //= 2
-                halves = [ir.Constant(ir.VectorType(I32, lanes), list(range(at, at + lanes))) for at in (0, lanes)]
-                low, high = (builder.shuffle_vector(value, value, half) for half in halves)
+                low, high = (_lanes(builder, value, value, range(at, at + lanes)) for at in (0, lanes))
                 value = _apply(builder, names, vector.dtype, low, high)
             return builder.extract_element(value, I32(0))
 

@@ -119,11 +119,10 @@ def _add_leaves(values: np.ndarray, n_leaves: int, leaves: np.ndarray, sums: np.
             store(sums, at, load(sums, at, 8) + pick(values, leaves, at, 8))
         return
     for first in range(0, n_leaves, 32):
-        a, b = load(values, first, 8), load(values, first + 8, 8)
-        c, d = load(values, first + 16, 8), load(values, first + 24, 8)
+        a, b = load(values, first, 16), load(values, first + 16, 16)
         for at in range(0, ROWS, 8):
             leaf, before = resize(load(leaves, at, 8), np.int64), load(sums, at, 8)
-            value = where(leaf & 16 == 0, permute(a, b, leaf), permute(c, d, leaf))
+            value = where(leaf & 16 == 0, permute(a, leaf), permute(b, leaf))
             store(sums, at, where(leaf & -32 == first, before + value, before))
 
 
