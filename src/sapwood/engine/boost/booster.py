@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.codes import pad
+from sapwood.engine.boost.cells import LIGHT, choose_cells
 from sapwood.engine.boost.inputs import Inputs
 from sapwood.engine.boost.losses import Custom, Loss
 from sapwood.engine.boost.relay import Relay
 from sapwood.engine.boost.rounds import run_rounds
 from sapwood.engine.boost.state import HELD_OUT, TRAINS, Data, Settings
 from sapwood.engine.boost.team import count_cells, new_team
-from sapwood.engine.scan import weight_bits
 from sapwood.errors import InputError
 from sapwood.kernels.crowding import Crowding
 from sapwood.kernels.threads import abandon, check_cancelled, run_together
@@ -49,8 +49,8 @@ class Booster:
         self._task, self._key, self._objective = task, key, task.loss.objective
         self._relay = relay = relay or Relay(task.y.size)
         self.lookups = inputs.lookups
-        counts = np.count_nonzero(role == TRAINS), np.count_nonzero(task.weight != 1)
-        n, (n_train, n_weighted) = relay.n_rows, relay.add(np.array(counts)).tolist()
+        counts = [np.count_nonzero(rows) for rows in (role == TRAINS, task.weight != 1, task.weight < LIGHT)]
+        n, (n_train, n_weighted, n_light) = relay.n_rows, relay.add(np.array(counts)).tolist()
         most = min(settings.max_leaves, n_train // settings.min_rows, 1 << min(settings.max_depth, 30))
         self._settings = settings = settings._replace(max_leaves=max(most, 2))
         self._data = Data(
@@ -59,7 +59,7 @@ class Booster:
             *(relay.bounds, relay.positions),
             np.ascontiguousarray(task.groups[:, inputs.source]),
             n.bit_length(),
-            weight_bits(n),
+            *choose_cells(self._objective.kind, n, n_weighted, n_light, settings.vector_leaves),
         )
         self.n_outputs = task.start.shape[0]
         self._width = self.n_outputs if settings.vector_leaves else 1

@@ -1,4 +1,4 @@
-"""From scores to gradients, and from those to the cells that a tree is grown on."""
+"""From scores to gradients, a block of rows at a time."""
 
 import math
 
@@ -6,11 +6,10 @@ import numpy as np
 
 from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.losses import GIVEN, HUBER, LOGISTIC, PINBALL, SOFTMAX, SQUARED
-from sapwood.engine.boost.state import HELD_LOSS, HELD_OUT, SUM_G, SUM_H, TRAIN_LOSS, TRAINS, Data, Objective
-from sapwood.engine.scan import as_integers
-from sapwood.kernels.compile import i64, inline, routine, u32
-from sapwood.kernels.random import draw, draw_share
-from sapwood.kernels.simd import interleave, load, maximum, minimum, resize, splat, store, total, view, where
+from sapwood.engine.boost.state import Data, Objective
+from sapwood.kernels.compile import inline, routine, u32
+from sapwood.kernels.random import draw_share
+from sapwood.kernels.simd import load, maximum, minimum, resize, splat, store, view, where
 
 _EXP_TERMS = np.array([1 / math.factorial(k) for k in range(12)])
 _ATANH_TERMS = np.array([2 / k for k in range(1, 24, 2)])
@@ -135,61 +134,3 @@ def weights_at(data: Data, row: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the weights and the roles of eight rows."""
     weight = load(data.weight, row, 8) if data.weight.size else splat(1.0, 8)
     return weight, resize(load(data.role, row, 8), np.int64)
-
-
-@inline
-def write_cells(
-    data: Data,
-    start: int,
-    position: int,
-    block: np.ndarray,
-    scales: np.ndarray,
-    paired: bool,
-    key: int,
-    subsample: float,
-    cells: np.ndarray,
-    sums: np.ndarray,
-    root: np.ndarray,
-) -> None:
-    """Turn a block into cells, zero for the rows that this tree leaves out, and add to its stripe's sums."""
-    lots = block[4].view(np.int64)
-    for i in range(BLOCK // 4 if subsample < 1 else 0):
-        lots[i] = draw(key, position // 4 + i) << 1  # sixteen bits for each row
-    sum_g = sum_h = train_loss = held_loss = splat(0.0, 8)
-    root_g = root_h = splat(i64(0), 8)
-    for i in range(0, BLOCK, 8):
-        weight, role = weights_at(data, start + i)
-        loss, used = load(block, 2 * BLOCK + i, 8) * weight, role == TRAINS
-        train_loss += where(used, loss, 0.0)
-        held_loss += where(role == HELD_OUT, loss, 0.0)
-        if subsample < 1:
-            used = used & (resize(view(load(lots, i // 4, 2), np.uint16), np.int64) < i64(subsample * 65536))
-        g, h = where(used, load(block, i, 8) * weight, 0.0), where(used, load(block, BLOCK + i, 8) * weight, 0.0)
-        cell_g = as_integers(g * scales[0])
-        sum_g += maximum(0.0 - g, g)
-        sum_h += h
-        if paired:
-            g = where(used, load(block, 3 * BLOCK + i, 8) * weight, 0.0)
-            cell_g = (cell_g << 32) + as_integers(g * scales[0])
-            sum_g += maximum(0.0 - g, g)
-        cell_h = where(used, maximum(as_integers(h * scales[1]), 1) << data.count_bits | 1, 0)
-        store(cells, 2 * (start + i), interleave(cell_g, cell_h))
-        root_g += cell_g
-        root_h += cell_h
-    sums[SUM_G] += total(sum_g)
-    sums[SUM_H] += total(sum_h)
-    sums[TRAIN_LOSS] += total(train_loss)
-    sums[HELD_LOSS] += total(held_loss)
-    root[0] += total(root_g)
-    root[1] += total(root_h)
-
-
-@inline
-def rescale(scale: float, summed: float, top_bit: int) -> float:
-    """Keep a scale that puts a sum a little under ``2**(top_bit - 1)``, or else return one that does.
-
-    Rounding adds at most 1 for each row, which the spare bit holds, so no sum of cells can overflow.
-    """
-    if summed < 1e-280 or 2.0 ** (top_bit - 5) <= summed * scale <= 2.0 ** (top_bit - 1):
-        return scale
-    return math.ldexp(1.0, top_bit - 2 - math.frexp(summed)[1])

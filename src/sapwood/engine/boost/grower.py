@@ -6,17 +6,15 @@ the parent's less that; each thread searches its own columns; and all take the s
 
 import numpy as np
 
-from sapwood.engine.boost.histograms import clear, fill, merge, partition, subtract
+from sapwood.engine.boost.histograms import STRIDE, TILE, WHOLE, clear, fill, fill_packed, merge, subtract, unpack
+from sapwood.engine.boost.partition import list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
-from sapwood.engine.boost.splitting import mark_codes, search_column
+from sapwood.engine.boost.splitting import search_column
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, routine
 from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.threads import meet
-from sapwood.model.sweep import write_set_steps, write_step
-
-_TILE = 64  # columns that are added up together: a cache line of codes, and a histogram that fits in L2
 
 
 @inline
@@ -33,21 +31,24 @@ def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
 
 @inline
 def grow_tree(
-    thread: int, key: int, terms: Terms, data: Data, settings: Settings, team: Team, desk: Desk
-) -> tuple[int, int]:
-    """Grow from ``desk.nodes[0]``, and return the numbers of nodes and of steps; no nodes if the team gave up."""
+    thread: int, shard: tuple[int, int], key: int, terms: Terms, data: Data, settings: Settings, team: Team, desk: Desk
+) -> int:
+    """Grow from ``desk.nodes[0]``, and return the number of nodes: none if the team gave up."""
     nodes, splits, count_mask = desk.nodes, desk.splits, (1 << data.count_bits) - 1
     n_drawn = draw_columns(data, settings.tree_share, draw(key, 0), desk)
-    n_nodes, n_steps, small, large = 1, 0, 0, -1
+    leaves = team.leaves[thread // team.n_shards]
+    n_nodes, small, large, n_rows = 1, 0, -1, list_root(team.used, leaves, shard, desk.rows)
     for turn in range(settings.max_leaves - 1):
         if small >= 0:
             found = team.found[turn & 1]
-            if not _search(thread, key, small, large, n_drawn, terms, data, settings, team, desk, found[thread]):
-                return 0, 0
+            if not _search(
+                thread, key, small, large, n_rows, n_drawn, terms, data, settings, team, desk, found[thread]
+            ):
+                return 0
             for child in range(1 + (large >= 0)):
                 _choose(found, child, nodes[large if child else small], splits, large if child else small, terms)
         elif not meet(team.barrier, thread):  # keeps the turns' parity apart
-            return 0, 0
+            return 0
         parent = 0
         for index in range(1, n_nodes):
             if nodes[index].gain > nodes[parent].gain:
@@ -61,26 +62,15 @@ def grow_tree(
         for group in range(data.groups.shape[0]):
             desk.alive[n_nodes, group] = desk.alive[parent, group] & data.groups[group, split.column]
             desk.alive[n_nodes + 1, group] = desk.alive[n_nodes, group]
-        mark_codes(split, column, desk.goes)
-        if column.is_category:
-            goes = desk.goes[: column.n_bins + 1]
-            n_steps = write_set_steps(desk.steps, n_steps, split.column, node.leaf, right.leaf, goes)
-        else:
-            high = 256 - split.missing_left
-            n_steps = write_step(desk.steps, n_steps, split.column, node.leaf, right.leaf, split.cut, high)
         left_is_small = left.h & count_mask <= right.h & count_mask
         small, large = n_nodes + 1 - left_is_small, n_nodes + left_is_small
         nodes[small].slot, nodes[large].slot = turn + 1, node.slot
         n_nodes += 2
-        if turn + 2 < settings.max_leaves and _may_split(nodes[large], settings, count_mask):
-            third = desk.rows.size // 3
-            left.start = node.start + third if node.start < 2 * third else node.start - third
-            rows, out = desk.rows[node.start : node.stop], desk.rows[left.start :]
-            left.stop = right.start = left.start + partition(data.by_column[split.column], desk.goes, rows, out)
-            right.stop = left.start + rows.size
-        else:
+        codes, moved = data.by_column[split.column], (node.leaf, right.leaf, left_is_small)
+        n_rows = split_leaf(split, column.is_category, codes, moved, team.used, leaves, shard, desk.rows)
+        if turn + 2 == settings.max_leaves or not _may_split(nodes[large], settings, count_mask):
             small = -1
-    return n_nodes, n_steps
+    return n_nodes
 
 
 @inline
@@ -120,6 +110,7 @@ def _search(
     key: int,
     small: int,
     large: int,
+    n_rows: int,
     n_drawn: int,
     terms: Terms,
     data: Data,
@@ -134,13 +125,11 @@ def _search(
     node, alone = desk.nodes[small], team.n_shards == 1 and team.relay == 0
     out = team.histograms[node.slot] if alone else team.partials[shard]
     found[0].score = found[1].score = 0.0
-    n_tiles = (stop - first + _TILE - 1) // _TILE
+    n_tiles = (stop - first + TILE - 1) // TILE
     for tile in range(n_tiles + (not alone)):
         if tile < n_tiles:
             a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
-            for d in range(a, b):
-                clear(out, desk.offsets[d], desk.offsets[d] + 2 * data.columns[desk.drawn[d]].n_bins + 2)
-            fill(data.by_row, team.cells, desk.rows[node.start : node.stop], desk.drawn[a:b], desk.offsets[a:b], out)
+            _add_up(desk.rows[:n_rows], a, b, data, team.cells, desk, out)
             if not alone:
                 continue
         elif pool(team, thread, HISTOGRAM):
@@ -152,6 +141,28 @@ def _search(
             return False
         _search_columns(key, small, large, a, b, n_drawn, terms, data, settings, team, desk, found)
     return meet(team.barrier, thread)
+
+
+@routine
+def _add_up(
+    rows: np.ndarray, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
+) -> None:
+    """Write the histogram of these rows, for a run of the drawn columns."""
+    drawn, offsets = desk.drawn[first:stop], desk.offsets[first:stop]
+    if data.packing == WHOLE:
+        for d in range(drawn.size):
+            clear(out, offsets[d], offsets[d] + 2 * data.columns[drawn[d]].n_bins + 2)
+        fill(data.by_row, cells, rows, drawn, offsets, out)
+        return
+    done = 0
+    while True:
+        count = fill_packed(data.by_row, cells, data.packing, rows[done:], drawn, desk.scratch)
+        for d in range(drawn.size):
+            n_codes = data.columns[drawn[d]].n_bins + 1
+            unpack(desk.scratch[d * STRIDE :], n_codes, data.packing, data.count_bits, done == 0, out, offsets[d])
+        done += count
+        if done == rows.size:
+            return
 
 
 @inline

@@ -132,7 +132,7 @@ def write_tree(
                 continue
             count = mask = 0
             for code in range(1, column.n_bins + 1):
-                against = split.levels[code >> 6] >> (code & 63) & 1 == split.missing_left
+                against = split.levels[code >> 3] >> (code & 7) & 1 == split.missing_left
                 pool[at + 1 + count] = code - 1
                 count += against
                 mask |= i64(against) << (code - 1 & 63)

@@ -72,6 +72,7 @@ class Relay:
         """Put the total in the first stripe's or shard's place, and nothing in the others."""
         if what == SUMS:
             _leave(team.sums, self.total(team.sums))
+            team.peaks[:] = np.max(self.gather(team.peaks.max(axis=0)), axis=0)
             _leave(team.roots, self.add(team.roots.sum(axis=0)))
         elif what == HISTOGRAM:
             _leave(team.partials, self.add(team.partials.sum(axis=0)))

@@ -3,16 +3,15 @@
 import numpy as np
 
 from sapwood.data.codes import BLOCK
+from sapwood.engine.boost.cells import rescale, write_cells
 from sapwood.engine.boost.gradients import (
     draw_directions,
     fill_block,
     fill_probabilities,
     project_block,
-    rescale,
-    write_cells,
 )
 from sapwood.engine.boost.grower import grow_tree
-from sapwood.engine.boost.histograms import list_rows
+from sapwood.engine.boost.histograms import COUNTED, ROUNDED
 from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
 from sapwood.engine.boost.losses import SOFTMAX
 from sapwood.engine.boost.quantiles import total_quantiles
@@ -29,15 +28,13 @@ from sapwood.engine.boost.state import (
     Settings,
     Team,
 )
-from sapwood.engine.scan import SUM_BITS, Terms
+from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import inline, kernel
 from sapwood.kernels.random import draw
 from sapwood.kernels.threads import meet
 from sapwood.model.nodes import Trees
-from sapwood.model.sweep import sweep
 
 _LEAST_HESSIAN = 1e-3  # in a leaf, for the losses whose hessian can vanish
-_PAIRED_BITS = 31
 
 
 @kernel
@@ -64,11 +61,11 @@ def run_rounds(
     shard = thread % team.n_shards
     place = shard * team.n_bands + thread // team.n_shards  # so that a thread's stripes lie in its shard
     mine = n_stripes * place // n_threads, n_stripes * (place + 1) // n_threads
-    start, stop = (
+    rows = (
         data.stripes[n_stripes * shard // team.n_shards],
         data.stripes[n_stripes * (shard + 1) // team.n_shards],
     )
-    per_round, n_rows = desk.scales.shape[0], -1
+    per_round, leaves = desk.scales.shape[0], team.leaves[thread // team.n_shards]
     for done in range(rates.size + 1):
         round_key = draw(key, first_round + done)
         for model in range(team.scores.shape[0] if objective.kind == SOFTMAX else 0):
@@ -79,22 +76,18 @@ def run_rounds(
                 return False
             if done == rates.size:
                 return True
-            if n_rows < 0 or (settings.subsample < 1 and k == 0):
-                n_rows = list_rows(team.cells, start, stop, desk.rows)
-            root.start, root.stop, root.depth, root.left, root.leaf, root.slot = 0, n_rows, 0, -1, 0, 0
+            root.depth, root.left, root.leaf, root.slot = 0, -1, 0, 0
             root.gain, root.low, root.high = 0.0, -np.inf, np.inf
             least = _LEAST_HESSIAN * scales[1] if objective.max_step < np.inf else 0.0
             l2, paired = settings.l2 * scales[1], settings.vector_leaves
             terms = Terms(data.count_bits, settings.min_rows, least, l2, paired, 0, -np.inf, np.inf)
-            n_nodes, n_steps = grow_tree(thread, draw(round_key, k + 2), terms, data, settings, team, desk)
+            n_nodes = grow_tree(thread, rows, draw(round_key, k + 2), terms, data, settings, team, desk)
             if n_nodes == 0:
                 return False
-            for row in range(data.stripes[mine[0]], data.stripes[mine[1]], BLOCK):
-                sweep(desk.steps[:n_steps], data.by_column, row, team.leaves, row)
             for model in range(team.scores.shape[0]):
                 if not _fit_leaves(thread, mine, model, k, n_nodes, objective, settings, data, team, desk, quantile):
                     return False
-                _advance(mine, n_nodes, k, rates[done], data, team.leaves, team.scores[model], desk)
+                _advance(mine, n_nodes, k, rates[done], data, leaves, team.scores[model], desk)
             if thread == 0:
                 write_tree(
                     n_nodes, done * per_round + k, k, rates[done], scales[1] / scales[0] / scales[0], data, desk, out
@@ -121,33 +114,30 @@ def _make_cells(
         draw_directions(draw(key, 1), desk.directions)
     while True:
         for stripe in range(mine[0], mine[1]):
-            sums, cell = team.sums[stripe], team.roots[stripe]
-            sums[0] = sums[1] = sums[2] = sums[3] = cell[0] = cell[1] = 0
+            team.sums[stripe, 0] = team.sums[stripe, 1] = team.sums[stripe, 2] = team.sums[stripe, 3] = 0
+            team.peaks[stripe, 0] = team.peaks[stripe, 1] = team.roots[stripe, 0] = team.roots[stripe, 1] = 0
             for row in range(data.stripes[stripe], data.stripes[stripe + 1], BLOCK):
                 fill_block(objective, data.y, team.scores[0], team.given[0], k, row, desk.block)
                 if paired:
                     project_block(data.y, team.given[0], desk.directions, row, desk.block)
-                position, share = data.positions[stripe] + row - data.stripes[stripe], settings.subsample
-                write_cells(
-                    data, row, position, desk.block, scales, paired, draw(key, 0), share, team.cells, sums, cell
-                )
+                write_cells(data, stripe, row, desk.block, scales, draw(key, 0), settings, team)
         if not pool(team, thread, SUMS):
             return False
-        g = h = train_loss = held_loss = 0.0
+        g = h = peak_g = peak_h = train_loss = held_loss = 0.0
         root.g = root.h = 0
         for stripe in range(team.sums.shape[0]):
             sums = team.sums[stripe]
             g, h = g + sums[SUM_G], h + sums[SUM_H]
             train_loss, held_loss = train_loss + sums[TRAIN_LOSS], held_loss + sums[HELD_LOSS]
+            peak_g, peak_h = max(peak_g, team.peaks[stripe, 0]), max(peak_h, team.peaks[stripe, 1])
             root.g, root.h = root.g + team.roots[stripe, 0], root.h + team.roots[stripe, 1]
         if thread == 0 and k == 0:
             losses[0], losses[1] = train_loss, held_loss
         if not g + h + abs(train_loss) < 1e290:
             return False
-        scale_g, scale_h = (
-            rescale(scales[0], g, _PAIRED_BITS if paired else SUM_BITS),
-            rescale(scales[1], h, data.weight_bits),
-        )
+        scale_g = rescale(scales[0], max(g / data.tops[0], peak_g / data.limit), data.packing == ROUNDED)
+        scale_h = rescale(scales[1], max(h / data.tops[1], peak_h / data.limit), data.packing == ROUNDED)
+        scale_h = 1.0 if data.packing == COUNTED else scale_h
         if scale_g == scales[0] and scale_h == scales[1]:
             return True
         scales[0], scales[1] = scale_g, scale_h
@@ -170,13 +160,12 @@ def _fit_leaves(
     quantile: float | None,
 ) -> bool:
     """Write the nodes' values. Model 0 has the training rows; model 1, the refit, has the held-out rows too."""
-    scores, last_role = team.scores[model], TRAINS + model
+    scores, last_role, leaves = team.scores[model], TRAINS + model, team.leaves[thread // team.n_shards]
     from_cells = quantile is None and model == 0 and not settings.vector_leaves
     if data.weight.size or not from_cells:
         if quantile is not None:
             start, stop = data.stripes[mine[0]], data.stripes[mine[1]]
-            rows = desk.rows[desk.rows.size // 3 :]
-            if not total_quantiles(thread, quantile, data, team, scores[0], team.leaves, last_role, start, stop, rows):
+            if not total_quantiles(thread, quantile, data, team, scores[0], leaves, last_role, start, stop, desk.rows):
                 return False
         else:
             if model and not meet(team.barrier, thread):  # others may still be reading the first model's
@@ -184,7 +173,7 @@ def _fit_leaves(
             for stripe in range(mine[0], mine[1]):
                 start, stop = data.stripes[stripe], data.stripes[stripe + 1]
                 given, out = team.given[model], team.tallies[stripe]
-                tally(objective, data, scores, given, team.leaves, k, last_role, start, stop, desk.block, out)
+                tally(objective, data, scores, given, leaves, k, last_role, start, stop, desk.block, out)
             if not pool(team, thread, TALLIES):
                 return False
         total_nodes(desk.nodes[:n_nodes], team.tallies, desk.totals)

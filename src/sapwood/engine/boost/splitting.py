@@ -115,20 +115,7 @@ def _mark_levels(levels: np.ndarray, m: int, entry: int, best: Record) -> None:
     present, ranks = levels[0], levels[1]
     if present[0] == 0:
         best.missing_left = ranks[0] <= entry
-    for word in range(4):
-        best.levels[word] = best.missing_left - 1
+    for word in range(32):
+        best.levels[word] = 255 * (1 - best.missing_left)
     for i in range(m):
-        best.levels[present[i] >> 6] ^= i64((ranks[i] > entry) == best.missing_left) << (present[i] & 63)
-
-
-@inline
-def mark_codes(split: Record, column: Record, goes: np.ndarray) -> None:
-    """Write, for each code of the column, whether the split sends it right."""
-    if column.is_category:
-        for code in range(column.n_bins + 1):
-            goes[code] = split.levels[code >> 6] >> (code & 63) & 1
-    else:
-        cut = np.uint8(split.cut)
-        for code in range(256):
-            goes[code] = np.uint8(code) >= cut
-        goes[0] = 1 - split.missing_left
+        best.levels[present[i] >> 3] ^= i64((ranks[i] > entry) == best.missing_left) << (present[i] & 7)

@@ -33,13 +33,13 @@ SPLIT = np.dtype(
         ("missing_left", np.int64),
         ("g", np.int64),  # the left child's cell
         ("h", np.int64),
-        ("levels", np.int64, 4),  # for a category, a bit for each code that goes right
+        ("levels", np.uint8, 32),  # for a category, a bit for each code that goes right
         ("padding", np.int64, 6),  # to two cache lines
     ]
 )
 NODE = np.dtype(
     [
-        *((name, np.int64) for name in ("g", "h", "start", "stop", "depth", "left", "leaf", "slot")),
+        *((name, np.int64) for name in ("g", "h", "depth", "left", "leaf", "slot")),
         ("gain", np.float64),  # of its best split, in the cells' units
         ("low", np.float64),  # monotone constraints' bounds on its value
         ("high", np.float64),
@@ -77,7 +77,7 @@ class Data(NamedTuple):
 
     columns: np.ndarray
     edges: np.ndarray
-    by_column: np.ndarray  # codes, for partitions and sweeps
+    by_column: np.ndarray  # codes, for partitions
     by_row: np.ndarray  # the same, for histograms
     y: np.ndarray
     weight: np.ndarray  # empty if all are 1
@@ -86,15 +86,19 @@ class Data(NamedTuple):
     positions: np.ndarray  # the first row of each stripe in the whole table
     groups: np.ndarray  # by group and column, whether it may interact there; no groups for no constraint
     count_bits: int
-    weight_bits: int
+    packing: int  # of the rows' cells
+    tops: tuple[float, float]  # the most that the sums of their |g| and of their h may come to
+    limit: float  # and the most for one row
 
 
 class Team(NamedTuple):
     scores: np.ndarray  # by model (grown, refitted), output and row
     given: np.ndarray  # by model, output and row: probabilities; or a user's negative gradient and hessian
     cells: np.ndarray
-    leaves: np.ndarray  # each row's, in the latest tree
+    used: np.ndarray  # a bit for each row that this tree learns from
+    leaves: np.ndarray  # by band: each row's, in the latest tree
     sums: np.ndarray  # by stripe: SUM_G to HELD_LOSS
+    peaks: np.ndarray  # by stripe: the largest |g| and h of a row
     roots: np.ndarray  # by stripe, the sum of its cells
     tallies: np.ndarray  # by stripe, output and leaf: g, h, weight and rows
     buckets: np.ndarray  # for quantiles, by thread, leaf and bucket
@@ -111,7 +115,7 @@ class Team(NamedTuple):
 class Desk(NamedTuple):
     """One thread's own arrays."""
 
-    rows: np.ndarray  # three runs: the root's rows, and two that splits copy between
+    rows: np.ndarray  # of the node whose histogram comes next
     nodes: np.ndarray
     splits: np.ndarray  # the best of each node
     alive: np.ndarray  # by node and interaction group
@@ -124,8 +128,7 @@ class Desk(NamedTuple):
     sorter: Sorter
     levels: np.ndarray  # uint32: a category's present codes and their ranks
     ordered: np.ndarray  # its cells by rank
-    goes: np.ndarray  # by code, whether a split sends it right
-    steps: np.ndarray
+    scratch: np.ndarray  # a histogram of packed cells, all zero between uses
     totals: np.ndarray  # by node and output: g, h, weight and rows
     values: np.ndarray  # by node and output
     by_leaf: np.ndarray  # one output's values

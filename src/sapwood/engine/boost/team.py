@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sapwood.data.codes import BLOCK
+from sapwood.engine.boost.histograms import STRIDE, TILE
 from sapwood.engine.boost.losses import GIVEN, SOFTMAX
 from sapwood.engine.boost.quantiles import N_BUCKETS
 from sapwood.engine.boost.state import NODE, SPAN, SPLIT, Data, Desk, Objective, Settings, Team
@@ -12,12 +13,11 @@ from sapwood.engine.ranking import new_sorter
 from sapwood.engine.scan import new_running
 from sapwood.kernels.memory import aligned, require_memory
 from sapwood.kernels.threads import new_barrier
-from sapwood.model.sweep import STEP
 
 
 def count_cells(columns: np.ndarray) -> int:
     """Return the cells of one histogram."""
-    return int(columns["cell"][-1] + (columns["n_bins"][-1] + 4) // 4 * 4) + 8  # a scan reads past the end
+    return int(columns["cell"][-1] + (columns["n_bins"][-1] + 8) // 8 * 8) + 8  # a scan reads past the end
 
 
 def choose_grid(data: Data, threads: int) -> tuple[int, int]:
@@ -47,9 +47,11 @@ def new_team(
     team = Team(
         scores=aligned((models, n_outputs, n), np.float64),
         given=aligned((models, given, n), np.float64),
-        cells=aligned(2 * n, np.int64),
-        leaves=aligned(n, np.uint8 if leaves <= 256 else np.uint16),
+        cells=aligned(n if data.packing else 2 * n, np.int64),
+        used=aligned(n // 64, np.int64),
+        leaves=aligned((n_bands, n), np.uint8 if leaves <= 256 else np.uint16),
         sums=np.zeros((n_stripes, 4)),
+        peaks=np.zeros((n_stripes, 2)),
         roots=np.zeros((n_stripes, 2), np.int64),
         tallies=aligned((1 if by_quantile else n_stripes, width, leaves, 4), np.float64),
         buckets=aligned((threads * by_quantile, leaves, N_BUCKETS, 4), np.float64),
@@ -67,21 +69,20 @@ def new_team(
 
 def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, width: int) -> Desk:
     return Desk(
-        rows=np.empty(3 * (shard_rows + 1), np.uint32),
+        rows=np.empty(shard_rows + 64, np.uint32),
         nodes=aligned(2 * leaves, NODE),
         splits=aligned(2 * leaves, SPLIT),
         alive=np.ones((2 * leaves, len(data.groups)), np.uint8),
         drawn=np.empty(data.columns.size, np.uint32),
         offsets=np.empty(data.columns.size, np.uint32),
-        scales=np.ones((trees_per_round, 2)),
+        scales=np.zeros((trees_per_round, 2)),
         block=aligned((8, BLOCK), np.float64),
         directions=np.empty((2, width)),
         running=new_running(256),
         sorter=new_sorter(256),
         levels=np.empty((2, 256 + 32), np.uint32),
         ordered=np.empty(2 * (256 + 16), np.int64),
-        goes=np.empty(256, np.uint8),
-        steps=np.empty(leaves * (128 if data.columns["is_category"].any() else 1), STEP),
+        scratch=aligned(min(data.columns.size, TILE) * STRIDE, np.int64),
         totals=aligned((2 * leaves, width, 4), np.float64),
         values=np.empty((2 * leaves, width)),
         by_leaf=np.empty(leaves),
