@@ -6,7 +6,7 @@ the parent's less that; each thread searches its own columns; and all take the s
 
 import numpy as np
 
-from sapwood.engine.boost.histograms import STRIDE, TILE, WHOLE, clear, fill, fill_packed, merge, subtract, unpack
+from sapwood.engine.boost.histograms import add_up, merge, running_sums, subtract
 from sapwood.engine.boost.partition import list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
 from sapwood.engine.boost.splitting import search_column
@@ -14,6 +14,7 @@ from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, routine
 from sapwood.kernels.random import draw, draw_share
+from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import meet
 
 
@@ -24,7 +25,7 @@ def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
     wanted = max(1, i64(share * p + 1e-9))
     for j in range(p):
         if wanted == p or draw_share(key, j) * (p - j) < wanted - n:
-            desk.drawn[n], desk.offsets[n] = j, 2 * data.columns[j].cell
+            desk.drawn[n], desk.offsets[n + 1] = j, desk.offsets[n] + (data.columns[j].n_bins + 8) // 8 * 16
             n += 1
     return n
 
@@ -64,13 +65,28 @@ def grow_tree(
             desk.alive[n_nodes + 1, group] = desk.alive[n_nodes, group]
         left_is_small = left.h & count_mask <= right.h & count_mask
         small, large = n_nodes + 1 - left_is_small, n_nodes + left_is_small
-        nodes[small].slot, nodes[large].slot = turn + 1, node.slot
+        nodes[small].slot, nodes[large].slot = _free_slot(nodes[:n_nodes], settings.max_leaves - 2 - turn), node.slot
         n_nodes += 2
         codes, moved = data.by_column[split.column], (node.leaf, right.leaf, left_is_small)
         n_rows = split_leaf(split, column.is_category, codes, moved, team.used, leaves, shard, desk.rows)
         if turn + 2 == settings.max_leaves or not _may_split(nodes[large], settings, count_mask):
             small = -1
     return n_nodes
+
+
+@inline
+def _free_slot(nodes: np.ndarray, turns_left: int) -> int:
+    """Return room for a new leaf's histogram: that of a leaf that will never be split, or else the next unused."""
+    worst, n_waiting = -1, 0
+    for index in range(nodes.size):
+        node = nodes[index]
+        if node.left < 0 and node.slot >= 0:
+            worst = index if worst < 0 or node.gain <= nodes[worst].gain else worst
+            n_waiting += 1
+    if worst < 0 or (nodes[worst].gain > 0 and n_waiting <= turns_left):
+        return n_waiting + 1
+    slot, nodes[worst].slot, nodes[worst].gain = nodes[worst].slot, -1, 0.0
+    return slot
 
 
 @inline
@@ -129,7 +145,7 @@ def _search(
     for tile in range(n_tiles + (not alone)):
         if tile < n_tiles:
             a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
-            _add_up(desk.rows[:n_rows], a, b, data, team.cells, desk, out)
+            add_up(n_rows, a, b, data, team.cells, desk, out)
             if not alone:
                 continue
         elif pool(team, thread, HISTOGRAM):
@@ -141,28 +157,6 @@ def _search(
             return False
         _search_columns(key, small, large, a, b, n_drawn, terms, data, settings, team, desk, found)
     return meet(team.barrier, thread)
-
-
-@routine
-def _add_up(
-    rows: np.ndarray, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
-) -> None:
-    """Write the histogram of these rows, for a run of the drawn columns."""
-    drawn, offsets = desk.drawn[first:stop], desk.offsets[first:stop]
-    if data.packing == WHOLE:
-        for d in range(drawn.size):
-            clear(out, offsets[d], offsets[d] + 2 * data.columns[drawn[d]].n_bins + 2)
-        fill(data.by_row, cells, rows, drawn, offsets, out)
-        return
-    done = 0
-    while True:
-        count = fill_packed(data.by_row, cells, data.packing, rows[done:], drawn, desk.scratch)
-        for d in range(drawn.size):
-            n_codes = data.columns[drawn[d]].n_bins + 1
-            unpack(desk.scratch[d * STRIDE :], n_codes, data.packing, data.count_bits, done == 0, out, offsets[d])
-        done += count
-        if done == rows.size:
-            return
 
 
 @inline
@@ -183,9 +177,7 @@ def _search_columns(
     count_mask = (1 << data.count_bits) - 1
     small_histogram = team.histograms[desk.nodes[small].slot]
     for d in range(first, stop):
-        j, start = i64(desk.drawn[d]), i64(desk.offsets[d])
-        column = data.columns[j]
-        end = start + 2 * column.n_bins + 2
+        j, start, end = i64(desk.drawn[d]), i64(desk.offsets[d]), i64(desk.offsets[d + 1])
         if team.n_shards > 1 or team.relay:
             merge(team.partials, small_histogram, start, end)
         for child in range(1 + (large >= 0)):
@@ -198,7 +190,8 @@ def _search_columns(
                 continue
             if settings.node_share < 1 and draw_share(node_key, j) >= settings.node_share and d != node_key % n_drawn:
                 continue
-            search_column(histogram[start:], column, j, node, terms, settings, node_key + j, desk, found[child])
+            sums = running_sums(histogram, desk.offsets, d, desk.running.score)
+            search_column(sums, data.columns[j], j, node, terms, settings, node_key + j, desk, found[child])
 
 
 @inline

@@ -1,20 +1,26 @@
 """Adding up rows' cells by code, which is most of a large fit.
 
 A processor adds about one 64-bit integer a cycle to memory, and takes half as long again over a cell of two. So where
-the rows' cells are small enough, each is *packed* into one integer: from the top, ``g``, ``h`` and a count. Packed
-cells are added up in a scratch histogram, which is emptied into the real one before any field can overflow.
+the rows' cells are small enough, each is *packed* into one integer: from the top, ``g``, ``h`` and a count. Rows are
+added up in a scratch histogram, which is emptied into the node's before any field can overflow.
+
+A node's histogram holds running sums, since those subtract as well as cells do. A column has all its ``g`` and then
+all its ``h``: entry ``k`` sums the codes 1 to ``k``. The missing rows are the node less the last entry.
 """
 
 import numpy as np
 
+from sapwood.engine.boost.state import Data, Desk
+from sapwood.engine.scan import Running, run_up
 from sapwood.kernels.compile import i64, inline, routine, u64
-from sapwood.kernels.machine import address_of, peek, prefetch
-from sapwood.kernels.simd import interleave, load, splat, store
+from sapwood.kernels.machine import address_of, prefetch
+from sapwood.kernels.scatter import STRIDE, add_by_code
+from sapwood.kernels.simd import load, shuffler, splat, store
 
-TILE = 64  # columns that are added up together: a cache line of codes, and a histogram that fits in L2
-STRIDE = 264  # of a column in the scratch histogram; 256 would put all the columns in the same cache sets
 COUNT_BITS, H_BITS = 12, 25  # of a packed cell
-_AHEAD = 16  # rows
+_AHEAD = 16  # rows; a list of them has that much room to spare
+_ONE_UP, _TWO_UP, _FOUR_UP = (shuffler(*range(8 - step, 16 - step)) for step in (1, 2, 4))
+_LAST = shuffler(*[7] * 8)
 
 # How cells are kept. With COUNTED every `h` is 1, so the count stands for it and `g` keeps all its digits.
 WHOLE, COUNTED, ROUNDED = range(3)
@@ -28,80 +34,102 @@ def fields(packing: int) -> tuple[int, int, int]:
     return COUNT_BITS + H_BITS, COUNT_BITS, (1 << H_BITS) - 1
 
 
+@inline
+def running_sums(histogram: np.ndarray, offsets: np.ndarray, d: int, score: np.ndarray) -> Running:
+    """Return those of drawn column ``d``."""
+    start, stop = u64(offsets[d]), u64(offsets[d + 1])
+    middle = (start + stop) >> u64(1)
+    return Running(histogram[start:middle], histogram[middle:stop], score)
+
+
 @routine
-def fill(
-    by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, drawn: np.ndarray, offsets: np.ndarray, out: np.ndarray
-) -> None:
-    """Add the rows' whole cells to the drawn columns of a histogram."""
-    for i in range(rows.size):
-        cell, codes = load(cells, 2 * i64(rows[i]), 2), _codes_of(by_row, cells, 2, rows, i, drawn)
+def add_up(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray) -> None:
+    """Write the histogram of the desk's rows, for at most a tile of the drawn columns."""
+    done, drawn = 0, desk.drawn[first:stop]
+    while True:
+        if data.packing == WHOLE:
+            reached = _fill(data.by_row, cells, desk.rows, n_rows, drawn, desk.scratch)
+        else:
+            reached = _fill_packed(data.by_row, cells, data.packing, desk.rows, done, n_rows, drawn, desk.scratch)
         for d in range(drawn.size):
-            at = offsets[d] + 2 * i64(peek(codes + drawn[d], np.uint8))
-            store(out, at, load(out, at, 2) + cell)
-
-
-@inline
-def _codes_of(by_row: np.ndarray, cells: np.ndarray, size: int, rows: np.ndarray, i: int, drawn: np.ndarray) -> int:
-    """Return the address of a listed row's codes, and start fetching a later row."""
-    width, ahead = by_row.shape[1], i64(rows[u64(min(i + _AHEAD, rows.size - 1))])
-    prefetch(by_row, ahead * width + drawn[0])
-    prefetch(by_row, ahead * width + drawn[drawn.size - 1])
-    prefetch(cells, size * ahead)
-    return address_of(by_row) + i64(rows[u64(i)]) * width
+            sums = running_sums(out, desk.offsets, first + d, desk.running.score)
+            if data.packing == WHOLE:
+                _empty(desk.scratch[2 * d * STRIDE :], sums)
+            else:
+                _empty_packed(desk.scratch[d * STRIDE :], data.packing, data.count_bits, done > 0, sums)
+        done = reached
+        if done == n_rows:
+            return
 
 
 @routine
-def fill_packed(
-    by_row: np.ndarray, cells: np.ndarray, packing: int, rows: np.ndarray, drawn: np.ndarray, scratch: np.ndarray
+def _fill(
+    by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, n_rows: int, drawn: np.ndarray, scratch: np.ndarray
 ) -> int:
-    """Add as many rows' packed cells to the scratch histogram as it is sure to hold, and return their number."""
-    if drawn[drawn.size - 1] - drawn[0] + 1 == drawn.size:  # a copy of the loop with one load a cell fewer
-        return _fill_packed(by_row, cells, packing, rows, drawn, scratch, True)
-    return _fill_packed(by_row, cells, packing, rows, drawn, scratch, False)
+    width, first, last = by_row.shape[1], i64(drawn[0]), i64(drawn[drawn.size - 1])
+    for i in range(n_rows):
+        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + _AHEAD)])
+        prefetch(by_row, ahead * width + first)
+        prefetch(by_row, ahead * width + last)
+        prefetch(cells, 2 * ahead)
+        add_by_code(scratch, load(cells, 2 * row, 2), address_of(by_row) + row * width, drawn, drawn.size)
+    return n_rows
 
 
-@inline
+@routine
 def _fill_packed(
     by_row: np.ndarray,
     cells: np.ndarray,
     packing: int,
     rows: np.ndarray,
+    start: int,
+    stop: int,
     drawn: np.ndarray,
     scratch: np.ndarray,
-    unbroken: bool,
 ) -> int:
-    g_shift, h_shift, h_room = fields(packing)
-    g_room, h_mask, first = (1 << 63 - g_shift) - 1, h_room, i64(drawn[0])
-    count = min(rows.size, (1 << COUNT_BITS) - 1)
-    for i in range(count):
-        cell, codes = cells[rows[i]], _codes_of(by_row, cells, 1, rows, i, drawn)
-        g_room, h_room = g_room - abs(cell >> g_shift), h_room - (cell >> h_shift & h_mask)
+    """Add as many of ``rows[start:stop]`` as the scratch histogram is sure to hold, and return where they end."""
+    width, first, last = by_row.shape[1], i64(drawn[0]), i64(drawn[drawn.size - 1])
+    h_room = (1 << fields(packing)[0]) - 1
+    g_room, below_g, stop = (1 << 63) - 1 - h_room, h_room, min(stop, start + (1 << COUNT_BITS) - 1)
+    for i in range(start, stop):
+        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + _AHEAD)])
+        prefetch(by_row, ahead * width + first)
+        prefetch(by_row, ahead * width + last)
+        prefetch(cells, ahead)
+        cell, codes = cells[u64(row)], address_of(by_row) + row * width
+        g_room, h_room = g_room - abs(cell), h_room - (cell & below_g)
         if g_room | h_room < 0:
             return i
-        for d in range(drawn.size):
-            scratch[u64(d * STRIDE + peek(codes + (first + d if unbroken else drawn[d]), np.uint8))] += cell
-    return count
+        if last - first + 1 == drawn.size:  # one load a cell fewer
+            add_by_code(scratch, cell, codes + first, None, drawn.size)
+        else:
+            add_by_code(scratch, cell, codes, drawn, drawn.size)
+    return stop
 
 
 @inline
-def unpack(
-    scratch: np.ndarray, n_codes: int, packing: int, count_bits: int, is_first: bool, out: np.ndarray, at: int
-) -> None:
-    """Empty a column of the scratch histogram into ``out[at:]``: in place of what is there, or on top of it."""
+def _empty(scratch: np.ndarray, sums: Running) -> None:
+    run_up(scratch, 1, sums.g.size, sums)
+    for at in range(0, 2 * sums.g.size, 8):
+        store(scratch, at, splat(i64(0), 8))
+
+
+@inline
+def _empty_packed(scratch: np.ndarray, packing: int, count_bits: int, on_top: bool, sums: Running) -> None:
     g_shift, h_shift, h_mask = fields(packing)
-    for code in range(0, n_codes, 8):
-        packed = load(scratch, code, 8)
-        store(scratch, code, splat(i64(0), 8))
-        h = (packed >> h_shift & h_mask) << count_bits | packed & (1 << COUNT_BITS) - 1
-        cells = interleave(packed >> g_shift, h)
-        store(out, at + 2 * code, cells if is_first else cells + load(out, at + 2 * code, 16))
-
-
-@inline
-def clear(histogram: np.ndarray, start: int, stop: int) -> None:
-    """Columns are padded to eight cells, so these three work on whole vectors."""
-    for at in range(start, stop, 8):
-        store(histogram, at, splat(i64(0), 8))
+    zero, before = splat(i64(0), 8), splat(-scratch[0], 8)
+    for k in range(0, sums.g.size, 8):
+        packed = load(scratch, k, 8)
+        store(scratch, k, zero)
+        packed += _ONE_UP(zero, packed)
+        packed += _TWO_UP(zero, packed)
+        packed += _FOUR_UP(zero, packed)
+        packed, before = packed + before, before + _LAST(packed, packed)
+        g, h = packed >> g_shift, (packed >> h_shift & h_mask) << count_bits | packed & (1 << COUNT_BITS) - 1
+        if on_top:
+            g, h = g + load(sums.g, k, 8), h + load(sums.h, k, 8)
+        store(sums.g, k, g)
+        store(sums.h, k, h)
 
 
 @inline

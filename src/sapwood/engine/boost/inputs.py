@@ -51,7 +51,6 @@ def make_inputs(
     for name in ("n_bins", "first", "is_category"):
         columns[name] = every[name][kept]
     columns["feature"], columns["direction"] = kept, directions[source[kept]]
-    columns["cell"][1:] = np.cumsum((columns["n_bins"] + 8) // 8 * 8)[:-1]
     by_row = np.empty((padded(n), kept.size), np.uint8)
     thread_map(
         lambda span: _transpose(by_column, *span, by_row), spans(padded(n), 256 + (1 << 20) // kept.size), threads

@@ -5,9 +5,8 @@ import numpy as np
 from sapwood.engine.boost.state import Desk, Settings
 from sapwood.engine.ranking import rank_scores
 from sapwood.engine.scan import TIE, Running, Terms, best_cut, run_up, unpair
-from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.compile import Record, i64, inline, routine, u64
 from sapwood.kernels.random import draw_share
-from sapwood.kernels.simd import load, store
 
 _FREE_LEVELS = 8  # beyond, a level's mean is always shrunk before it is ordered
 _LEVEL_PRIOR = 10.0
@@ -21,7 +20,7 @@ def coarsen(score: float) -> float:
 
 @inline
 def search_column(
-    cells: np.ndarray,
+    sums: Running,
     column: Record,
     j: int,
     node: Record,
@@ -32,17 +31,16 @@ def search_column(
     best: Record,
 ) -> None:
     """Overwrite ``best`` if this column beats it. The outcome does not depend on the order of the columns."""
-    running, n_bins, floor = desk.running, column.n_bins, best.score * (1 - 8 * TIE)
-    count, missing, m = n_bins, (cells[0], cells[1]), 0
-    tried = (0, 0, 0)
+    n_bins, floor = column.n_bins, best.score * (1 - 8 * TIE)
+    running, count, missing = sums, n_bins, (node.g - sums.g[n_bins], node.h - sums.h[n_bins])
+    tried, m = (0, 0, 0), 0
+    at_random = settings.random_cuts and count > 3 and not column.is_category
     if column.is_category:
         prior = max(settings.level_prior, _LEVEL_PRIOR * (n_bins > _FREE_LEVELS))
-        m, count = _order_levels(cells, n_bins, node.h, prior, terms, desk)
-        missing = (0, 0)
-    run_up(desk.ordered if column.is_category else cells, 1, count, running)
-    at_random = settings.random_cuts and count > 3 and not column.is_category
-    if at_random:
-        tried, count = _keep_two_cuts(cells, n_bins, key, running), 3
+        m, count = _order_levels(sums, missing, n_bins, node.h, prior, terms, desk)
+        running, missing = desk.running, (0, 0)
+    elif at_random:
+        running, count, tried = desk.running, 3, _take_two_cuts(sums, n_bins, key, desk.running)
     if terms.paired or column.direction or node.low > -np.inf or node.high < np.inf:
         terms = Terms(*terms[:5], column.direction, node.low, node.high)
         score, entry, missing_left = best_cut(running, count, missing, (node.g, node.h), terms, floor)
@@ -60,7 +58,7 @@ def search_column(
         best.cut = tried[entry] + 1
     else:
         after = entry + 1
-        while entry and cells[2 * after + 1] == 0:
+        while entry and sums.h[after] == sums.h[entry]:
             after += 1
         best.cut = (entry + 1 + after) // 2  # the middle of the node's gap
 
@@ -71,42 +69,43 @@ def _is_larger(h: int, node_h: int, count_bits: int) -> bool:
 
 
 @inline
-def _keep_two_cuts(cells: np.ndarray, n_bins: int, key: int, running: Running) -> tuple[int, int, int]:
-    """Move two entries, half the node's range apart, to places 1 and 2, and return where the three were."""
+def _take_two_cuts(sums: Running, n_bins: int, key: int, out: Running) -> tuple[int, int, int]:
+    """Copy entry 0 and two others, half the node's range apart, and return where the three were."""
     low, high = 1, n_bins
-    while low < high and cells[2 * low + 1] == 0:
+    while low < high and sums.h[u64(low)] == 0:
         low += 1
-    while low < high and cells[2 * high + 1] == 0:
+    while low < high and sums.h[u64(high - 1)] == sums.h[u64(n_bins)]:
         high -= 1
     start = draw_share(key, 1) * (high - low) / 2
-    first, second = min(low + i64(start), high - 1), min(low + i64(start + (high - low) / 2), high - 1)
-    g, h = running.g[second], running.h[second]
-    running.g[1], running.h[1] = running.g[first], running.h[first]
-    running.g[2], running.h[2] = g, h
-    return 0, first, second
+    taken = 0, min(low + i64(start), high - 1), min(low + i64(start + (high - low) / 2), high - 1)
+    for k in range(3):
+        out.g[k], out.h[k] = sums.g[u64(taken[k])], sums.h[u64(taken[k])]
+    return taken
 
 
 @routine
 def _order_levels(
-    cells: np.ndarray, n_bins: int, node_h: int, prior: float, terms: Terms, desk: Desk
+    sums: Running, missing: tuple[int, int], n_bins: int, node_h: int, prior: float, terms: Terms, desk: Desk
 ) -> tuple[int, int]:
-    """Copy a category's cells into ``desk.ordered`` by rising mean. Return their number and their top rank."""
+    """Run up a category's cells, by rising mean, in ``desk.running``. Return their number and their top rank."""
     present, ranks, scores, bits = desk.levels[0], desk.levels[1], desk.running.score, terms.count_bits
+    gs, hs, ordered = desk.running.g, desk.running.h, desk.ordered
     prior *= (node_h >> bits) / (node_h & (1 << bits) - 1)
-    m = 0
-    for code in range(n_bins + 1):
-        present[m] = code
-        m += cells[2 * code + 1] != 0
+    present[0], (gs[0], hs[0]), m = 0, missing, u64(missing[1] != 0)
+    for code in range(n_bins):
+        h = sums.h[u64(code + 1)] - sums.h[u64(code)]
+        present[m], gs[m], hs[m] = code + 1, sums.g[u64(code + 1)] - sums.g[u64(code)], h
+        m += u64(h != 0)
     for i in range(m):
-        g, h = cells[2 * present[i]], cells[2 * present[i] + 1]
-        scores[i] = (unpair(g)[0] if terms.paired else g) / ((h >> bits) + prior)
-    top = rank_scores(scores, m, ranks, desk.sorter)
+        scores[i] = (unpair(gs[i])[0] if terms.paired else gs[i]) / ((hs[i] >> bits) + prior)
+    top = rank_scores(scores, i64(m), ranks, desk.sorter)
     for at in range(2 * top + 2):
-        desk.ordered[at] = 0
+        ordered[at] = 0
     for i in range(m):
-        at = 2 * i64(ranks[i])
-        store(desk.ordered, at, load(desk.ordered, at, 2) + load(cells, 2 * i64(present[i]), 2))
-    return m, top
+        ordered[u64(2 * ranks[i])] += gs[i]
+        ordered[u64(2 * ranks[i] + 1)] += hs[i]
+    run_up(ordered, 1, top, desk.running)
+    return i64(m), top
 
 
 @routine

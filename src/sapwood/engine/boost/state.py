@@ -18,7 +18,6 @@ SUM_G, SUM_H, TRAIN_LOSS, HELD_LOSS = range(4)
 COLUMN = np.dtype(
     [
         ("feature", np.int64),  # in the model
-        ("cell", np.int64),  # where its cells start in a histogram; the first is the missing
         ("n_bins", np.int64),
         ("first", np.int64),  # of its edges
         ("is_category", np.int64),
@@ -103,7 +102,7 @@ class Team(NamedTuple):
     tallies: np.ndarray  # by stripe, output and leaf: g, h, weight and rows
     buckets: np.ndarray  # for quantiles, by thread, leaf and bucket
     spans: np.ndarray  # for quantiles, by leaf
-    histograms: np.ndarray  # one for each leaf that may yet be split
+    histograms: np.ndarray  # one for each leaf that may yet be split, which half of them may
     partials: np.ndarray  # one for each shard, if there are several
     found: np.ndarray  # splits by turn (odd or even), thread and child
     barrier: np.ndarray
@@ -120,7 +119,7 @@ class Desk(NamedTuple):
     splits: np.ndarray  # the best of each node
     alive: np.ndarray  # by node and interaction group
     drawn: np.ndarray  # the tree's columns, rising
-    offsets: np.ndarray  # their `cell`, doubled
+    offsets: np.ndarray  # where they start in a histogram, and where the last ends
     scales: np.ndarray  # of g and h, for each tree of a round
     block: np.ndarray  # g, h and loss of a block of rows, and room for more
     directions: np.ndarray  # the two projections of the classes
@@ -128,7 +127,7 @@ class Desk(NamedTuple):
     sorter: Sorter
     levels: np.ndarray  # uint32: a category's present codes and their ranks
     ordered: np.ndarray  # its cells by rank
-    scratch: np.ndarray  # a histogram of packed cells, all zero between uses
+    scratch: np.ndarray  # a histogram of a tile of columns, all zero between uses
     totals: np.ndarray  # by node and output: g, h, weight and rows
     values: np.ndarray  # by node and output
     by_leaf: np.ndarray  # one output's values

@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from sapwood.data.codes import BLOCK
-from sapwood.engine.boost.histograms import STRIDE, TILE
 from sapwood.engine.boost.losses import GIVEN, SOFTMAX
 from sapwood.engine.boost.quantiles import N_BUCKETS
 from sapwood.engine.boost.state import NODE, SPAN, SPLIT, Data, Desk, Objective, Settings, Team
 from sapwood.engine.ranking import new_sorter
 from sapwood.engine.scan import new_running
 from sapwood.kernels.memory import aligned, require_memory
+from sapwood.kernels.scatter import STRIDE, TILE
 from sapwood.kernels.threads import new_barrier
 
 
 def count_cells(columns: np.ndarray) -> int:
     """Return the cells of one histogram."""
-    return int(columns["cell"][-1] + (columns["n_bins"][-1] + 8) // 8 * 8) + 8  # a scan reads past the end
+    return int(((columns["n_bins"] + 8) // 8 * 8).sum())
 
 
 def choose_grid(data: Data, threads: int) -> tuple[int, int]:
@@ -42,7 +42,7 @@ def new_team(
     n, n_stripes, n_cells = data.y.size, data.positions.size, count_cells(data.columns)
     width, by_quantile = n_outputs if settings.vector_leaves else 1, objective.leaf_quantile >= 0
     given = {SOFTMAX: n_outputs, GIVEN: 2}.get(objective.kind, 0)
-    needed = 16 * n_cells * (leaves + n_shards) + 8 * n * models * (n_outputs + given)
+    needed = 16 * n_cells * (leaves // 2 + 2 + n_shards) + 8 * n * models * (n_outputs + given)
     require_memory(needed, "Boosting's histograms and scores")
     team = Team(
         scores=aligned((models, n_outputs, n), np.float64),
@@ -56,7 +56,7 @@ def new_team(
         tallies=aligned((1 if by_quantile else n_stripes, width, leaves, 4), np.float64),
         buckets=aligned((threads * by_quantile, leaves, N_BUCKETS, 4), np.float64),
         spans=aligned(leaves, SPAN),
-        histograms=aligned((leaves, 2 * n_cells), np.int64),
+        histograms=aligned((leaves // 2 + 2, 2 * n_cells), np.int64),
         partials=aligned((n_shards, 2 * n_cells), np.int64),
         found=aligned((2, threads, 2), SPLIT),
         barrier=new_barrier(threads),
@@ -74,7 +74,7 @@ def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, wi
         splits=aligned(2 * leaves, SPLIT),
         alive=np.ones((2 * leaves, len(data.groups)), np.uint8),
         drawn=np.empty(data.columns.size, np.uint32),
-        offsets=np.empty(data.columns.size, np.uint32),
+        offsets=np.zeros(data.columns.size + 1, np.int64),
         scales=np.zeros((trees_per_round, 2)),
         block=aligned((8, BLOCK), np.float64),
         directions=np.empty((2, width)),
@@ -82,7 +82,7 @@ def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, wi
         sorter=new_sorter(256),
         levels=np.empty((2, 256 + 32), np.uint32),
         ordered=np.empty(2 * (256 + 16), np.int64),
-        scratch=aligned(min(data.columns.size, TILE) * STRIDE, np.int64),
+        scratch=aligned(2 * min(data.columns.size, TILE) * STRIDE, np.int64),
         totals=aligned((2 * leaves, width, 4), np.float64),
         values=np.empty((2 * leaves, width)),
         by_leaf=np.empty(leaves),
