@@ -104,7 +104,7 @@ class Neighbour(Relay):
 def test_processes_with_any_stripes_grow_the_same_trees(loss):
     X, y = messy_table(np.random.default_rng(0), 3000, levels=20)
     training = sapwood.BoostRegressor().prepare(X, y, 1 + X.fine.abs() * (np.arange(3000) > 2500))
-    inputs = make_inputs(training.codes(255, 1), np.zeros(X.shape[1], np.int64), 1)
+    inputs = make_inputs([training.codes(255, 1)], [], np.zeros(X.shape[1], np.int64), 1)
     role, bounds = (1 + (np.arange(3000) % 4 == 0)).astype(np.uint8), stripe_bounds(3000)
     board, barrier, parts = [None] * 3, threading.Barrier(3), [[1, 4], [0, 3], [2]]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -15,6 +16,7 @@ from sapwood.analysis.metrics import Forecast
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import HELD_SHARE, folds, hold_out
 from sapwood.analysis.stages import as_forecast, staged, staged_out_of_bag
+from sapwood.data.parts import PartedFrame
 from sapwood.data.training import Training
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
@@ -87,11 +89,11 @@ def _validates(model: Any) -> bool:
 
 
 def _table_for(model: Any, rows: Problem) -> Any:
-    return (
-        rows.X.to_pandas()
-        if isinstance(rows.X, pa.Table) and not type(model).__module__.startswith("sapwood")
-        else rows.X
-    )
+    """Only our trees take a table in parts. A constant needs none, and other libraries know pandas best."""
+    if isinstance(model, DummyClassifier | DummyRegressor):
+        return np.empty((rows.n_rows, 0))
+    X = rows.X.collect() if isinstance(rows.X, PartedFrame) and not isinstance(model, Estimator) else rows.X
+    return X.to_pandas() if isinstance(X, pa.Table) and not type(model).__module__.startswith("sapwood") else X
 
 
 def forecast(model: Any, rows: Problem) -> Forecast:

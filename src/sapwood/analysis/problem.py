@@ -8,7 +8,7 @@ import pandas as pd
 
 from sapwood.analysis.metrics import Truth
 from sapwood.data.fingerprint import recognise, take_fingerprint
-from sapwood.data.frames import Frame
+from sapwood.data.parts import as_frame
 from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import make_training
 from sapwood.errors import InputError
@@ -30,8 +30,7 @@ def infer_task(y: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    frame: Frame
-    labels: np.ndarray  # the target as it was given
+    frame: Any  # a Frame, or one in parts
     y: np.ndarray  # floats; a class is its position in `classes`
     classes: np.ndarray | None
     name: Any  # of the target
@@ -48,8 +47,14 @@ class Problem:
         return self.frame.source
 
     @property
+    def labels(self) -> np.ndarray:
+        """The target as it was given."""
+        return self.y if self.classes is None else self.classes[self.y.astype(np.intp)]
+
+    @property
     def target(self) -> pd.Series:
-        return pd.Series(self.labels, name=self.name, dtype=object if self.labels.dtype.kind in "OU" else None)
+        labels = self.labels
+        return pd.Series(labels, name=self.name, dtype=object if labels.dtype.kind in "OU" else None, copy=False)
 
     @property
     def weights(self) -> np.ndarray:
@@ -69,9 +74,9 @@ class Problem:
         """Return the rows at these rising positions."""
         if rows.size == self.n_rows:
             return self
-        vectors = {name: getattr(self, name) for name in ("labels", "y", "weight", "groups", "time")}
+        vectors = {name: getattr(self, name) for name in ("y", "weight", "groups", "time")}
         taken = {name: vector[rows] for name, vector in vectors.items() if vector is not None}
-        return replace(self, frame=Frame(self.frame.take(rows)), **taken)
+        return replace(self, frame=as_frame(self.frame.take(rows)), **taken)
 
     def with_classes(self, classes: np.ndarray) -> "Problem":
         """Return the problem with its classes numbered within a longer list."""
@@ -84,7 +89,7 @@ def make_problem(X: Any, y: Any, task: str, sample_weight: Any = None, groups: A
     check("task", task, one_of("regression", "classification"))
     if groups is not None and time is not None:
         raise InputError("Rows are held out either by groups or by time. Give one of the two.")
-    frame = Frame(X)
+    frame = as_frame(X)
     n = frame.n_rows
     if n == 0:
         raise InputError("The table has no rows.")
@@ -93,9 +98,8 @@ def make_problem(X: Any, y: Any, task: str, sample_weight: Any = None, groups: A
     weight = None if sample_weight is None else as_weights(sample_weight, n)
     if weight is not None and not weight.any():
         raise InputError("Every row's weight is zero.")
-    labels, name = target if classes is None else classes[target], getattr(y, "name", None)
     ranks = _ranks(groups, n, "groups"), _ranks(_as_times(time), n, "time")
-    return Problem(frame, labels, target.astype(float, copy=False), classes, name, weight, *ranks)
+    return Problem(frame, target.astype(float, copy=False), classes, getattr(y, "name", None), weight, *ranks)
 
 
 def with_test(problem: Problem, test: Any) -> tuple[Problem, Problem | None]:

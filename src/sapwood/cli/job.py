@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,18 @@ from sapwood.cli.options import Learning, Reading
 from sapwood.cli.progress import working
 from sapwood.cli.settings import match_columns, parse_settings
 from sapwood.cli.tables import Rows, read_options, read_rows, refuse_rows, with_target
-from sapwood.data.files import match_name, read_with_notes
+from sapwood.data.files import match_name
+from sapwood.data.files.long import FileFrame, read_any_length
 from sapwood.data.files.names import listed
 from sapwood.data.files.source import counted
-from sapwood.data.frames import Frame
+from sapwood.data.parts import as_frame
 from sapwood.data.schema import Schema
+from sapwood.data.survey import infer_schema
 from sapwood.errors import InputError
 from sapwood.kernels.threads import spans
 from sapwood.views.results import figure
+
+Frame: TypeAlias = pd.DataFrame | FileFrame
 
 _MASK_CELLS = 1 << 25
 _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date", "duration": "duration"}
@@ -28,7 +32,7 @@ _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date",
 
 @dataclass(frozen=True)
 class Job:
-    X: pd.DataFrame
+    X: Frame
     y: pd.Series
     classify: bool
     schema: Schema
@@ -79,14 +83,14 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     classify = _is_classification(y, learning.task)
     y = _as_classes(y) if classify else y
     settings = match_columns(settings, list(X.columns))
-    schema = Schema.infer(Frame(X), settings.get("categorical_features"))
+    schema = infer_schema(as_frame(X), settings.get("categorical_features"))
     _describe(X, y, classify, schema, int(gaps[gaps < len(X)].sum()))
     classes = y.unique().tolist() if classify else None
     test = None if learning.test is None else read_rows(learning.test, reading, schema, str(y.name), classes)
     return Job(X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
 
 
-def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[Frame, dict[str, str]]:
     """Return the table, and the column that each option names."""
     given = {"--target": learning.target, "--weight": learning.weight, "--group": learning.group}
     given = {option: name for option, name in (given | {"--time": learning.time}).items() if name is not None}
@@ -97,7 +101,7 @@ def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[pd.D
             raise InputError(f"Column {name!r} is given to both --drop and {option}.")
     read_drop = [name for name in drop if name != learning.time]
     with working("Reading"):
-        table, notes = read_with_notes(learning.table, read_options(reading), text=labels, drop=read_drop)
+        table, notes = read_any_length(learning.table, read_options(reading), labels, read_drop)
     roles = {option: match_name(str(name), list(table.columns)) for option, name in given.items()}
     for name, count in Counter(roles.values()).items():
         if count > 1:
@@ -106,7 +110,7 @@ def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[pd.D
     return table, roles | ({"--drop": roles["--time"]} if learning.time in drop else {})
 
 
-def _helper(table: pd.DataFrame, name: str | None, option: str) -> pd.Series | None:
+def _helper(table: Frame, name: str | None, option: str) -> pd.Series | None:
     """Return the column of the weights, the groups or the times."""
     if name is None:
         return None
@@ -121,8 +125,10 @@ def _helper(table: pd.DataFrame, name: str | None, option: str) -> pd.Series | N
     return column
 
 
-def _count_gaps(X: pd.DataFrame) -> np.ndarray:
+def _count_gaps(X: Frame) -> np.ndarray:
     """Return each column's missing values, without a mask as large as the table."""
+    if isinstance(X, FileFrame):
+        return np.array([X[name].isna().sum() for name in X.columns])
     runs = spans(len(X), _MASK_CELLS // max(X.shape[1], 1) + 1)
     return np.sum([X.iloc[start:stop].isna().to_numpy(bool).sum(axis=0) for start, stop in runs], axis=0)
 
@@ -157,10 +163,12 @@ def _as_classes(y: pd.Series) -> pd.Series:
         return y.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
     if y.dtype.kind == "f" and not (y % 1).any() and y.abs().max() < 2**53:
         return y.astype("int64")
+    if isinstance(y.dtype, pd.CategoricalDtype):  # a byte a row, where words would take dozens
+        return y.cat.remove_unused_categories()
     return y.astype(str) if y.dtype.kind in "fmM" else y.astype(object).infer_objects()
 
 
-def _describe(X: pd.DataFrame, y: pd.Series, classify: bool, schema: Schema, gaps: int) -> None:
+def _describe(X: Frame, y: pd.Series, classify: bool, schema: Schema, gaps: int) -> None:
     if ignored := [column.name for column in schema.columns if column.kind == "ignored"]:
         screen.note(f"Left out {listed(ignored)}: text that differs on nearly every row, as a name or an id does.")
     if numbered := [name for name in X.columns[:1000] if _numbers_rows(X[name])]:

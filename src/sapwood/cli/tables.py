@@ -73,7 +73,7 @@ def read_rows_for(model: Estimator, path: str, reading: Reading, target: str | N
     return read_rows(path, reading, model.schema_, target, None if classes is None else classes.tolist(), weight)
 
 
-def with_target(table: pd.DataFrame, target: str) -> pd.DataFrame:
+def with_target(table: Any, target: str) -> Any:
     """Return the rows whose target is known. The index still counts the file's rows."""
     missing = table[target].isna()
     if missing.all():

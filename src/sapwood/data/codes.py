@@ -4,6 +4,7 @@ Code 0 is missing. Code ``k + 1`` is bin ``k`` of a number, or level ``k`` of a 
 values, codes are exact ranks. A column takes one, two or four bytes a row, as its codes need.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from sapwood.kernels.threads import spans, thread_map
 
 BLOCK = 256  # rows that kernels handle at a time; columns are padded to a multiple of it
 _SAMPLE = 1 << 17  # rows that place the bins of a long table
+_SHORT_SEARCH = 2048  # bins of a column
 
 COLUMN = np.dtype(
     [
@@ -45,19 +47,29 @@ def make_codes(
     bin_rows: int | None = None,
 ) -> Codes:
     """Code a table. ``max_bins=None`` gives exact ranks, and only the first ``bin_rows`` place the bins."""
+    return code_rows(table, place_bins(table, n_levels, max_bins, threads, shifts, bin_rows), threads)
+
+
+def place_bins(
+    table: Table,
+    n_levels: np.ndarray,
+    max_bins: int | None,
+    threads: int,
+    shifts: np.ndarray | None = None,
+    bin_rows: int | None = None,
+) -> Codes:
+    """Return the bins of ``make_codes``, as the codes of no rows."""
     n, p = table.n_rows, table.n_columns
-    threads = threads if n * p > 50_000 else 1
     bin_rows = bin_rows or n
     sampled = max_bins is not None and bin_rows > max(_SAMPLE, 8 * max_bins)
-    sample = _sample_rows(bin_rows, max(_SAMPLE, 8 * (max_bins or 0))) if sampled else slice(bin_rows)
+    sample = table.columns_at(_sample_rows(bin_rows, max(_SAMPLE, 8 * (max_bins or 0))) if sampled else slice(bin_rows))
 
     def bins_of(j: int) -> tuple[np.ndarray, np.ndarray]:
         if n_levels[j]:
             return np.empty(0), np.empty(0)
-        shift = 0.0 if shifts is None else float(shifts[j])
-        return find_bins(table.column(j)[sample], max_bins or n, shift)
+        return find_bins(sample(j), max_bins or n, 0.0 if shifts is None else float(shifts[j]))
 
-    lows, edges = zip(*thread_map(bins_of, range(p), threads if n > 4000 else 1), strict=True)
+    lows, edges = zip(*thread_map(bins_of, range(p), threads if n > 4000 and n * p > 50_000 else 1), strict=True)
     sizes = np.array([low.size for low in lows])
     columns = np.zeros(p, COLUMN)
     columns["first"] = np.cumsum(sizes) - sizes
@@ -65,18 +77,39 @@ def make_codes(
     columns["is_category"] = n_levels > 0
     columns["is_exact"] = max_bins is None or (not sampled) & (sizes < max_bins)
     columns["width"] = np.select([columns["n_bins"] < 1 << 8, columns["n_bins"] < 1 << 16], [1, 2], 4)
-    ends = np.cumsum(columns["width"] * padded(n))
-    columns["start"][1:] = ends[:-1]
-    codes = Codes(columns, np.zeros(ends[-1], np.uint8), np.concatenate(lows), np.concatenate(edges), n)
+    return Codes(columns, np.empty(0, np.uint8), np.concatenate(lows), np.concatenate(edges), 0)
 
+
+def code_rows(table: Table, bins: Codes, threads: int) -> Codes:
+    """Code a table by bins that are already placed."""
+    p, codes = table.n_columns, _with_room(bins, table.n_rows)
+    threads = threads if table.n_rows * p > 50_000 else 1
+    block = BLOCK if bins.edges.size <= _SHORT_SEARCH * p else 16 * BLOCK  # long searches want to stay with a column
     for first, count, layout in table.chunks():
 
         def fill(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
-            block = BLOCK if max_bins else 16 * BLOCK  # long searches want to stay with a column
             _fill_codes(layout, span[0], span[1], first, codes, np.empty(block), np.empty(block, np.uint32))
 
         thread_map(fill, spans(count, BLOCK * max(1, min(count // (BLOCK * 4 * threads), 20_000 // p))), threads)
     return codes
+
+
+def join_codes(bins: Codes, runs: Sequence[Codes]) -> Codes:
+    """Return the codes of several runs of rows, end to end."""
+    codes, row = _with_room(bins, sum(run.n_rows for run in runs)), 0
+    for run in runs:
+        for (start, width), own in zip(codes.columns[["start", "width"]].tolist(), run.columns["start"], strict=True):
+            codes.data[start + row * width :][: run.n_rows * width] = run.data[own:][: run.n_rows * width]
+        row += run.n_rows
+    return codes
+
+
+def _with_room(bins: Codes, n_rows: int) -> Codes:
+    columns = bins.columns.copy()
+    ends = np.cumsum(columns["width"] * padded(n_rows))
+    columns["start"][1:] = ends[:-1]
+    low, edges = (np.require(array, requirements="W") for array in (bins.low, bins.edges))  # as kernels were compiled
+    return Codes(columns, np.zeros(ends[-1], np.uint8), low, edges, n_rows)
 
 
 def padded(n_rows: int) -> int:

@@ -28,7 +28,7 @@ def recognise(fingerprint: np.ndarray, table: Table, y: np.ndarray) -> Literal["
     n_rows, (positions, hashes) = fingerprint[0], fingerprint[1:].reshape(2, -1)
     if table.n_rows == n_rows and np.array_equal(_hash_rows(table, y, positions), hashes):
         return "training"
-    found = np.isin(hashes, _hash_rows(table, y, slice(None)))
+    found = np.isin(hashes, _hash_rows(table, y, np.arange(y.size)))
     if table.n_rows == n_rows and found.all():
         return "overlap"
     # Where training rows repeat each other, fresh rows will repeat them too: allow for that many matches.
@@ -42,11 +42,20 @@ def _spread(count: int, most: int) -> np.ndarray:
     return np.arange(min(count, most)) * count // min(count, most)
 
 
-def _hash_rows(table: Table, y: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-    hashes = np.zeros(y[rows].size, np.uint64)
-    for values in (y, *map(table.column, _spread(table.n_columns, _COLUMNS))):
-        with np.errstate(over="ignore"):  # in float32, so that a table is the same after a trip through text
-            rounded = values[rows].astype(np.float32) + np.float32(0)
-        rounded[rounded != rounded] = np.nan
-        hashes = (hashes ^ hashes >> np.uint64(29) ^ rounded.view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
-    return (hashes >> np.uint64(32)).astype(np.int64)
+def _hash_rows(table: Table, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The positions of the rows are rising."""
+    hashes = table.each_at(rows, _hash_cells, _mix(np.zeros(rows.size, np.uint64), y[rows]))
+    return (np.concatenate([*hashes]) >> np.uint64(32)).astype(np.int64)
+
+
+def _hash_cells(table: Table, rows: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    for j in _spread(table.n_columns, _COLUMNS):
+        hashes = _mix(hashes, table.column(j)[rows])
+    return hashes
+
+
+def _mix(hashes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # in float32, so that a table is the same after a trip through text
+        rounded = values.astype(np.float32) + np.float32(0)
+    rounded[rounded != rounded] = np.nan
+    return (hashes ^ hashes >> np.uint64(29) ^ rounded.view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)

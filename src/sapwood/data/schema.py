@@ -9,6 +9,7 @@ import numpy as np
 
 from sapwood.data.column import Column
 from sapwood.data.frames import Frame, is_pandas
+from sapwood.data.parts import PartedFrame, PartedTable
 from sapwood.data.table import SparseTable, Table
 from sapwood.errors import InputError
 
@@ -70,6 +71,9 @@ class Schema:
 
     def encode(self, source: Any, owner: str = "the model") -> Table:
         """Return a table's numbers, matching columns by name where both sides have names."""
+        if isinstance(source, PartedFrame):
+            self._find(Frame(source.head), owner)
+            return PartedTable(source.parts().map(self.encode), len(self.columns))
         frame = source if isinstance(source, Frame) else Frame(source)
         found = self._find(frame, owner)
         if frame.matrix is not None and self._all_numbers:

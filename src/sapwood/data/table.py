@@ -4,7 +4,7 @@ A *layout* has a row for each column: the address of its first cell, the bytes b
 So frames, C and Fortran arrays, float32 and float64 all share one compiled kernel and need no copy.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,33 @@ _DENSE_CELLS = 1 << 22  # of a sparse matrix, expanded at a time
 class Table:
     """Columns of numbers. NaN is missing, and a category is the position of its level."""
 
+    is_remote = False  # whether its rows lie on a cluster
+
     def __init__(self, columns: np.ndarray | list[np.ndarray], n_rows: int) -> None:
         self._columns = columns
         self.n_rows, self.n_columns = n_rows, len(columns)
 
     def column(self, index: int) -> np.ndarray:
         return self._columns[index]
+
+    def columns_at(self, rows: np.ndarray | slice) -> Callable[[int], np.ndarray]:
+        """Return a function that gives any column's values in these rows."""
+        return lambda index: self.column(index)[rows]
+
+    def each(self, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
+        """Yield ``function(table, *by_row)`` for each part of the rows. The arrays' last axis is the rows.
+
+        A table in memory is one part. ``parts.py`` has those of several.
+        """
+        yield function(self, *by_row)
+
+    def each_at(self, rows: np.ndarray, function: Callable[..., Any], *beside: np.ndarray) -> Iterator[Any]:
+        """Yield ``function(table, rows, *beside)`` for each part, with its share of these rising positions."""
+        yield function(self, rows, *beside)
+
+    def derive(self, function: Callable[..., "Table"], n_columns: int, *by_row: np.ndarray) -> "Table":
+        """Return the table whose parts ``each`` would yield."""
+        return function(self, *by_row)
 
     def as_rows(self) -> np.ndarray:
         """Return a dense float64 copy, row after row."""
@@ -45,8 +66,7 @@ class Table:
 
     def append(self, other: "Table") -> "Table":
         """Return this table's rows followed by another's."""
-        joined = [np.concatenate([self.column(j), other.column(j)]) for j in range(self.n_columns)]
-        return Table(joined, self.n_rows + other.n_rows)
+        return join_tables([self, other])
 
     def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
         """Yield the first row, the number of rows and the layout of each run of rows.
@@ -96,6 +116,12 @@ class SparseTable(Table):
             dense = Table(self._by_row[start:stop].toarray().T, stop - start)
             for _, count, layout in dense.chunks():
                 yield start, count, layout
+
+
+def join_tables(tables: Sequence[Table]) -> Table:
+    """Return the rows of several tables, end to end."""
+    columns = [np.concatenate([table.column(j) for table in tables]) for j in range(tables[0].n_columns)]
+    return Table(columns, sum(table.n_rows for table in tables))
 
 
 @routine

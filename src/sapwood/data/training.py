@@ -8,8 +8,9 @@ import numpy as np
 
 from sapwood.data.codes import Codes, make_codes, pad
 from sapwood.data.folds import Fold, given_folds, shuffled_folds
-from sapwood.data.frames import Frame
+from sapwood.data.parts import as_frame
 from sapwood.data.schema import Schema
+from sapwood.data.survey import infer_schema
 from sapwood.data.table import Table
 from sapwood.data.target import as_classes, as_labels, as_target, as_vector, as_weights, class_positions, class_weights
 from sapwood.errors import InputError
@@ -81,7 +82,6 @@ def _check_size(n_rows: int, n_columns: int) -> None:
     for count, limit, what in ((n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns")):
         if count > limit:
             raise InputError(f"The table has {count:,} {what}, and the limit is {limit:,}.")
-    require_memory(n_rows * n_columns, f"At a byte a cell, a table of {n_rows:,} × {n_columns:,}")
 
 
 def make_training(
@@ -96,9 +96,11 @@ def make_training(
     classes: np.ndarray | None = None,
 ) -> Training:
     """``schema`` and ``classes`` are those of a model that is to be carried on."""
-    frame = Frame(X)
+    frame = as_frame(X)
     n = frame.n_rows
     _check_size(n, frame.n_columns)
+    if not getattr(frame, "is_remote", False):
+        require_memory(n * frame.n_columns, f"At a byte a cell, a table of {n:,} × {frame.n_columns:,}")
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     vector = as_vector(y, n, "y")
@@ -115,11 +117,11 @@ def make_training(
     if groups is not None:
         groups = as_labels(as_vector(groups, n, "groups")[kept], "groups")[1]
     if not kept.all():
-        frame, target, weight = Frame(frame.take(np.flatnonzero(kept))), target[kept], weight[kept]
+        frame, target, weight = as_frame(frame.take(np.flatnonzero(kept))), target[kept], weight[kept]
     if sample_weight is not None or class_weight is not None:
         weight = np.maximum(weight / weight.max(), 1e-100)  # so that no row's weight rounds to zero
         weight /= weight.mean()
-    schema = schema or Schema.infer(frame, categorical_features)
+    schema = schema or infer_schema(frame, categorical_features)
     name = getattr(y, "name", None)
     target_name = name if isinstance(name, str) and name else None
     return Training(

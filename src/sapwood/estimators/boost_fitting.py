@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.data.codes import make_codes
+from sapwood.data.codes import place_bins
 from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import Training
 from sapwood.engine.boost.inputs import MAX_BINS
@@ -100,7 +100,7 @@ def _affordable_bins(training: Training, threads: int) -> int | None:
     """Return fewer bins for a wide table, where the histograms of all leaves and folds would fill the memory."""
     if training.table.n_columns * MAX_BINS <= _MOST_CELLS:
         return None
-    found = make_codes(training.table, training.schema.n_levels, MAX_BINS, threads).columns["n_bins"]
+    found = place_bins(training.table, training.schema.n_levels, MAX_BINS, threads).columns["n_bins"]
     return next((bins for bins in (MAX_BINS, 127, 63, 31) if np.minimum(found, bins).sum() <= _MOST_CELLS), 15)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -59,20 +60,34 @@ def read_with_notes(
     """Return a table as ``read_table`` does, and short sentences on how it was read."""
     options = options or ReadOptions()
     with open_source(path, options) as source:
-        headers = source.headers
-        labels = {headers.names[at] for at in _positions(headers, text)}
-        dropped = _positions(headers, drop)
-        wanted = [headers.position(name) for at, name in enumerate(headers.names) if at not in dropped]
-        columns = _without_fillers(_load(source, wanted))
-        rows = len(columns[0].values)
-        readings = _each(lambda cells: kinds.guess(cells, as_text=cells.name in labels), columns, rows)
-        conventions = Conventions(options)
-        for cells, reading in zip(columns, readings, strict=True):
-            conventions.observe(cells, reading)
-            source.notes += reading.notes
-        arrays = _each(kinds.to_pandas, list(map(conventions.choose, columns, readings)), rows)
-    names = [cells.name for cells in columns]
-    return pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False), source.notes
+        labels, wanted = choose_columns(source, text, drop)
+        return read_blocks(source, [*filter(len, source.blocks(wanted))], wanted, labels, options), source.notes
+
+
+def choose_columns(source: Source, text: str | Iterable[str], drop: str | Iterable[str]) -> tuple[set[str], list[int]]:
+    """Return the names of the columns that hold labels, and the positions of all that are wanted."""
+    headers = source.headers
+    labels = {headers.names[at] for at in _positions(headers, text)}
+    dropped = _positions(headers, drop)
+    wanted = [headers.position(name) for at, name in enumerate(headers.names) if at not in dropped]
+    if not wanted:
+        raise InputError("No columns are left.")
+    return labels, wanted
+
+
+def read_blocks(
+    source: Source, blocks: list[Block], positions: list[int], labels: set[str], options: ReadOptions
+) -> pd.DataFrame:
+    """Return all of a source's blocks as one frame."""
+    columns = _without_fillers(_load(source, blocks, positions))
+    rows = len(columns[0].values)
+    readings = _each(lambda cells: kinds.guess(cells, as_text=cells.name in labels), columns, rows)
+    conventions = Conventions(options)
+    for cells, reading in zip(columns, readings, strict=True):
+        conventions.observe(cells, reading)
+        source.notes += reading.notes
+    arrays = _each(kinds.to_pandas, list(map(conventions.choose, columns, readings)), rows)
+    return pd.DataFrame({cells.name: array for cells, array in zip(columns, arrays, strict=True)}, copy=False)
 
 
 def _positions(headers: Headers, names: str | Iterable[str]) -> set[int]:
@@ -87,54 +102,55 @@ def _each(work: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list
         return list(pool.map(work, columns))
 
 
-def _load(source: Source, positions: list[int]) -> list[Cells]:
-    if not positions:
-        raise InputError("No columns are left.")
-    blocks = [block for block in source.blocks(positions) if len(block)]
+def _load(source: Source, blocks: list[Block], positions: list[int]) -> list[Cells]:
     if not blocks:
         raise InputError("The table is empty: it has a header but no rows.")
-    whole = blocks[0] if len(blocks) == 1 else _joined(blocks)
-    if not source.declared and _ends_in_totals(whole):
+    whole = blocks[0] if len(blocks) == 1 else join_blocks(blocks)
+    if are_totals(source, len(whole), lambda: whole.columns):
         whole = whole.filter(np.arange(len(whole)) < len(whole) - 1)
-        source.notes.append("Skipped the row of totals at the end.")
     return source.cells(whole, positions)
 
 
-def _joined(blocks: list[Block]) -> Block:
+def join_blocks(blocks: list[Block]) -> Block:
     pieces = zip(*(block.columns for block in blocks), strict=True)
     columns = [pa.chunked_array([chunk for piece in column for chunk in piece.chunks]) for column in pieces]
     lines = [block.lines for block in blocks if block.lines is not None]
     return Block(columns, np.concatenate(lines) if lines else None)
 
 
-def _ends_in_totals(block: Block) -> bool:
-    """The last row is labelled as a total, and holds the sum of some column."""
-    columns = block.columns[:100]
-    labelled = (column for column in columns if is_text(column.type) and _TOTAL.fullmatch(column[-1].as_py() or ""))
-    if len(block) < 3 or not any(pc.sum(pc.equal(column, column[-1])).as_py() == 1 for column in labelled):
+def are_totals(source: Source, rows: int, columns: Callable[[], Iterable[pa.ChunkedArray]]) -> bool:
+    """Say whether the last row is labelled as a total and holds the sum of some column, and note it if so."""
+    labelled = (x for x in islice(columns(), 100) if is_text(x.type) and _TOTAL.fullmatch(x[-1].as_py() or ""))
+    if source.declared or rows < 3 or not any(pc.sum(pc.equal(x, x[-1])).as_py() == 1 for x in labelled):
         return False
-    for column in columns:
+    for column in islice(columns(), 100):
         for values in numbers.parse(column.cast(pa.string()).combine_chunks()).values():
             amounts = values.to_numpy(zero_copy_only=False).astype(float)
             if amounts[-1] and np.isclose(np.nansum(amounts[:-1]), amounts[-1], rtol=1e-3, atol=0):
+                source.notes.append("Skipped the row of totals at the end.")
                 return True
     return False
 
 
 def _without_fillers(columns: list[Cells]) -> list[Cells]:
-    """Leave out nameless columns that are empty or number the rows."""
     kept: list[Cells] = []
     for cells in columns:
-        if _NAMELESS.fullmatch(cells.name):
-            if pc.all(layout.blank_cells(cells.values)).as_py():
-                continue
-            if cells.name.startswith("__") or (not kept and len(columns) > 1 and _are_row_numbers(cells)):
-                cells.source.notes.append("Left out the unnamed column of row numbers.")
-                continue
-        kept.append(cells)
+        if not is_filler(cells, may_number=not kept and len(columns) > 1):
+            kept.append(cells)
     if not kept:
         raise InputError("No columns are left.")
     return kept
+
+
+def is_filler(cells: Cells, may_number: bool) -> bool:
+    """Say whether a column is nameless, and empty or a numbering of the rows."""
+    if not _NAMELESS.fullmatch(cells.name):
+        return False
+    if pc.all(layout.blank_cells(cells.values)).as_py():
+        return True
+    if numbers_rows := cells.name.startswith("__") or (may_number and _are_row_numbers(cells)):
+        cells.source.notes.append("Left out the unnamed column of row numbers.")
+    return numbers_rows
 
 
 def _are_row_numbers(cells: Cells) -> bool:

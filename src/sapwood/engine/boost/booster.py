@@ -72,7 +72,7 @@ class Booster:
         self.rounds_per_call = 1 if isinstance(task.loss, Custom) else max(1, _CALL * len(self._desks) // cost)
         self._crowding, self._size, self._calls = Crowding(threads), threads, 0
         self._parts: list[Trees] = []
-        self.role = role
+        self.role, self.held_rows = role, np.flatnonzero(role == HELD_OUT)
         self._constants = self._sum_by_role(task.loss.constant(task.y))
         self.weights = self._sum_by_role(1.0)  # of the training and the held-out rows
         self.losses = np.zeros((1, 2))  # their summed losses, at the start and after each round
@@ -86,6 +86,9 @@ class Booster:
         """By output and row, from the leaves that held-out rows had no part in."""
         return self._team.scores[0, :, : self._task.y.size]
 
+    def held_scores(self) -> np.ndarray:
+        return self.scores.take(self.held_rows, axis=1)
+
     def trees(self, n_rounds: int) -> Trees:
         self._parts = [join_trees(self._parts)] if len(self._parts) > 1 else self._parts
         return self._parts[0].part(0, n_rounds * self.trees_per_round)
@@ -98,7 +101,7 @@ class Booster:
         """Run a round at each of these learning rates."""
         while rates.size:
             check_cancelled()
-            if (size := self._crowding.threads()) != self._size:
+            if self._relay.is_alone and (size := self._crowding.threads()) != self._size:  # waiting looks like crowding
                 self._resize_team(size)
             shorter = max(0, 6 - self._calls) if len(self._desks) > 1 else 0  # a new team may turn out to be crowded
             count = max(1, self.rounds_per_call >> shorter)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sapwood.data.codes import Codes, make_codes, padded
-from sapwood.data.table import Table
+from sapwood.data.codes import Codes, padded
 from sapwood.engine.boost.state import COLUMN
 from sapwood.kernels.compile import kernel, u64
 from sapwood.kernels.threads import spans, thread_map
@@ -26,19 +25,12 @@ class Inputs:
 
 
 def make_inputs(
-    codes: Codes,
-    directions: np.ndarray,
-    threads: int,
-    numbers: Table | None = None,
-    lookups: list[tuple[int, np.ndarray]] | None = None,
-    bin_rows: int | None = None,
+    parts: list[Codes], lookups: list[tuple[int, np.ndarray]], directions: np.ndarray, threads: int
 ) -> Inputs:
-    """Gather the table's columns that can be split, and then the numbers that replace some of them."""
-    lookups, n, p = lookups or [], codes.n_rows, codes.columns.size
+    """Gather the table's columns that can be split and, from a second part, the numbers that replace some of them."""
+    codes = parts[0]
+    n, p = codes.n_rows, codes.columns.size
     source = np.array([*range(p), *(j for j, _ in lookups)])
-    parts = [codes] + (
-        [make_codes(numbers, np.zeros(len(lookups), int), 63, threads, None, bin_rows)] if numbers else []
-    )
     every = np.concatenate([part.columns for part in parts])
     every["first"][p:] += codes.edges.size
     kept = np.setdiff1d(np.arange(source.size), source[p:])

@@ -1,8 +1,8 @@
 """One boosting fit: its rows, its loss and its constraints; the boosters on it; and their trees as a model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.engine.boost.booster import Booster, Task
 from sapwood.engine.boost.inputs import make_inputs
-from sapwood.engine.boost.levels import class_targets, replace_many_levels
+from sapwood.engine.boost.levels import Lookup, class_targets, replace_many_levels
 from sapwood.engine.boost.losses import Huber, Loss, Quantile
 from sapwood.engine.boost.state import HELD_OUT, TRAINS, Settings
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import make_features
 from sapwood.model.nodes import FLAG_BITS, LEAF, POOLED, Trees, join_trees
+
+_LEVEL_BINS = 63  # of a level's target mean or count
 
 
 class Share(NamedTuple):
@@ -41,7 +43,6 @@ class Problem:
     groups: np.ndarray  # by interaction group and column
     earlier: Ensemble | None = None  # a model to carry on from
     earlier_rounds: int = 0
-    _shared_inputs: dict = field(default_factory=dict, init=False)
 
     @cached_property
     def intercept(self) -> np.ndarray:
@@ -89,30 +90,36 @@ class Problem:
         threads: int,
     ) -> Booster:
         """Categories of more than ``most_levels`` become numbers, and the bins may be shifted at random."""
-        training, n_levels = self.training, self.training.schema.n_levels
-        if shifted or self.table is not training.table:
-            shifts = np.random.default_rng(key).random(n_levels.size) if shifted else None
-            codes = make_codes(self.table, n_levels, max_bins, threads, shifts, training.y.size)
-        else:
-            codes = training.codes(max_bins, threads)
-        many = np.flatnonzero(n_levels > most_levels)
-        if many.size:
-            train, targets = role == TRAINS, class_targets(self.task.y, training.n_classes)
-            if self.offset.any() and training.n_classes == 0:
-                start = self.task.start[0]
-                targets = targets - (np.exp(start) if self.loss.link == "log" else start)
-            if isinstance(self.loss, Huber | Quantile):  # losses that outliers must not sway
-                targets = np.clip(targets, *np.quantile(targets[:, train], [0.05, 0.95]))
-            groups = None if training.groups is None else training.groups[train[: training.y.size]]
-            numbers = replace_many_levels(self.table, n_levels, many, targets, self.weight, train, groups, key)
-            inputs = make_inputs(codes, self.directions, threads, *numbers, training.y.size)
-        elif shifted:
-            inputs = make_inputs(codes, self.directions, threads)
-        else:
-            if max_bins not in self._shared_inputs:
-                self._shared_inputs[max_bins] = make_inputs(codes, self.directions, threads)
-            inputs = self._shared_inputs[max_bins]
-        return Booster(self.task, inputs, role, settings, key, threads)
+        n_levels = self.training.schema.n_levels
+        shifts = np.random.default_rng(key).random(n_levels.size) if shifted else None
+        coded = [self._code(self.table, n_levels, max_bins, threads, shifts)]
+        lookups: list[Lookup] = []
+        if many := {int(j): int(n_levels[j]) for j in np.flatnonzero(n_levels > most_levels)}:
+            numbers, lookups = self._level_numbers(many, role == TRAINS, key)
+            coded.append(self._code(numbers, np.zeros(len(lookups), int), _LEVEL_BINS, threads, None))
+        return self._start(coded, lookups, role, settings, key, threads)
+
+    def _level_numbers(self, many: dict[int, int], train: np.ndarray, key: int) -> tuple[Table, list[Lookup]]:
+        training = self.training
+        targets = class_targets(self.task.y, training.n_classes)
+        if self.offset.any() and training.n_classes == 0:
+            start = self.task.start[0]
+            targets = targets - (np.exp(start) if self.loss.link == "log" else start)
+        if isinstance(self.loss, Huber | Quantile):  # losses that outliers must not sway
+            targets = np.clip(targets, *np.quantile(targets[:, train], [0.05, 0.95]))
+        groups = None if training.groups is None else training.groups[train[: training.y.size]]
+        return replace_many_levels(self.table, many, targets, self.weight, train, groups, key)
+
+    def _code(self, table: Table, n_levels: np.ndarray, max_bins: int, threads: int, shifts: np.ndarray | None) -> Any:
+        """Return what ``_start`` takes for a table. A problem on a cluster has its own way with both."""
+        if table is self.training.table and shifts is None:
+            return self.training.codes(max_bins, threads)
+        return make_codes(table, n_levels, max_bins, threads, shifts, self.training.y.size)
+
+    def _start(
+        self, coded: list[Any], lookups: list[Lookup], role: np.ndarray, settings: Settings, key: int, threads: int
+    ) -> Any:
+        return Booster(self.task, make_inputs(coded, lookups, self.directions, threads), role, settings, key, threads)
 
     def model(self, shares: list[Share]) -> tuple[Ensemble, np.ndarray]:
         """Return the boosters' trees as one model, round by round, and the new trees up to the end of each round."""

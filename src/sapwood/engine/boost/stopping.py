@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
 from sapwood.engine.boost.booster import Booster
 from sapwood.engine.boost.problem import Problem, Share
-from sapwood.engine.boost.state import HELD_OUT
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.threads import thread_map
 from sapwood.model.ensemble import Ensemble
@@ -47,7 +46,7 @@ class Run:
     metric_by_round: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.held_rows = [np.flatnonzero(booster.role == HELD_OUT) for booster in self.boosters]
+        self.held_rows = [booster.held_rows for booster in self.boosters]
 
     @property
     def n_rounds(self) -> int:
@@ -57,7 +56,7 @@ class Run:
         """Run a round at each rate, unless the callback stops the fit first."""
         size = 1 if self.callback else self.boosters[0].rounds_per_call * 4
         for first in range(0, rates.size, size):
-            thread_map(partial(Booster.advance, rates=rates[first : first + size]), self.boosters, self.threads)
+            thread_map(methodcaller("advance", rates[first : first + size]), self.boosters, self.threads)
             report_progress("Boosting", self.n_rounds, total)
             if self.callback:
                 train_loss, held_loss = self.problem.mean_losses(self.boosters)[-1].tolist()
@@ -82,7 +81,7 @@ class Run:
             booster.release()
 
     def held_scores(self) -> list[np.ndarray]:
-        return [booster.scores.take(rows, axis=1) for booster, rows in zip(self.boosters, self.held_rows, strict=True)]
+        return [booster.held_scores() for booster in self.boosters]
 
     def history(self, n_rounds: int) -> np.ndarray:
         """Return each round's training loss, held-out loss and metric, NaN where there is none."""
