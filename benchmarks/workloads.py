@@ -16,6 +16,7 @@ class Workload:
     columns: int = 0
     classes: int = 0
     missing: float = 0
+    dummies: int = 0  # categories of 25 levels, each as 25 columns of 0 and 1
     weighted: bool = False
     boost: dict = field(default_factory=dict)
     forest_trees: int = 100
@@ -42,6 +43,8 @@ class Workload:
         X = rng.standard_normal((n, self.columns), np.float32)
         y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3]) - 0.8 + (X[:, 4] > 0.5) * X[:, 5]
         y = y + X[:, 6:13] @ np.linspace(0.6, 0.1, 7) + rng.normal(size=n)
+        for levels in rng.integers(25, size=(self.dummies, n)):
+            X, y = np.column_stack([X, levels[:, None] == np.arange(25)]), y + rng.normal(0, 0.4, 25)[levels]
         if self.missing:
             X[rng.random(X.shape, np.float32) < self.missing] = np.nan
         return X, (y > 0).astype(int) if self.classes else y
@@ -67,6 +70,7 @@ WORKLOADS = [
     Workload("1Mx28", 1_000_000, 28, classes=2, forest_trees=10),
     Workload("200kx100", 200_000, 100, missing=0.1, weighted=True, forest_trees=6),
     Workload("20kx1000", 20_000, 1000, classes=2, boost={"rows": 0.8, "columns": 0.5}, forest_trees=50),
+    Workload("dummies", 50_000, 13, dummies=12, forest_trees=10),
     Workload("flights", boost={"trees": 200}, forest_trees=20),
     Workload("adult", boost={"trees": 200, "rate": 0.05}),
     Workload("ames", boost={"trees": 300, "rate": 0.05, "rows": 0.8, "columns": 0.8}, forest_trees=200),

@@ -1,5 +1,6 @@
 import threading
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from oracles import best_gain, columns_of, messy_table, rows_by_node
 
 import sapwood
-from sapwood.engine.boost import losses, team
+from sapwood.engine.boost import cells, layout, losses, team
 from sapwood.engine.boost.booster import Booster, Task
 from sapwood.engine.boost.inputs import make_inputs
 from sapwood.engine.boost.relay import Relay, stripe_bounds
@@ -17,7 +18,12 @@ from sapwood.kernels import threads
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("classify", [False, True])
-def test_each_turn_splits_the_best_leaf_at_its_best_cut(seed, classify):
+@pytest.mark.parametrize("long", [False, True])
+def test_each_turn_splits_the_best_leaf_at_its_best_cut(monkeypatch, seed, classify, long):
+    approx = partial(pytest.approx, rel=2e-3 if long and (seed or classify) else 1e-6)
+    if long:  # treat the cells as those of a long table
+        monkeypatch.setattr(cells, "_COUNTED_ROWS", 0)
+        monkeypatch.setattr(cells, "_ROUNDED_ROWS", 0)
     rng = np.random.default_rng(seed)
     X, y = messy_table(rng, 200)
     y, l2 = (y > np.median(y)) * 1 if classify else y, 2.0 * (seed == 2)
@@ -41,12 +47,12 @@ def test_each_turn_splits_the_best_leaf_at_its_best_cut(seed, classify):
     for turn in range(5):
         best = max(leaves, key=gains.get)
         assert trees.left[best] == root + 1 + 2 * turn
-        assert trees.gain[best] == pytest.approx(gains[best])
+        assert trees.gain[best] == approx(gains[best])
         leaves ^= {best, trees.left[best], trees.left[best] + 1}
     for leaf in leaves:
         rows = reached[leaf]
         assert (trees.rows[leaf], trees.weight[leaf]) == (len(rows), pytest.approx(w[rows].sum()))
-        assert trees.nodes["cut"][leaf] == pytest.approx(0.1 * g[rows].sum() / (h[rows].sum() + l2))
+        assert trees.nodes["cut"][leaf] == approx(0.1 * g[rows].sum() / (h[rows].sum() + l2))
 
 
 @pytest.mark.parametrize("grid", [(2, 1), (1, 3), (3, 2), (5, 1)])
@@ -85,6 +91,35 @@ def test_quantile_leaves_hold_the_weighted_quantile_of_their_rows(seed):
         assert predicted[rows][0] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_rows", [700, 12_000])
+def test_listing_only_unusual_codes_grows_the_same_trees(monkeypatch, n_rows, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 150)).round(1)
+    X = np.where(rng.random(X.shape) < rng.choice([0.002, 0.05, 1], 150), X, rng.choice([0, np.nan, 9], 150))
+    y, weight = np.nansum(X, axis=1), rng.uniform(0.5, 2, n_rows) if weighted else None
+    model = sapwood.BoostRegressor(5, min_samples_leaf=1, subsample=0.8, max_features=0.7)
+    by_column = model.prepare(X, y).codes(255, 1).data.reshape(150, -1)
+    assert 50 < layout.lay_out(by_column, np.full(150, 255), n_rows, 1).dense.shape[1] + 20 < 100
+    listed = model.fit(X, y, weight).ensemble_.trees
+    monkeypatch.setattr(layout, "_LIST_COST", np.inf)
+    assert all(np.array_equal(a, b) for a, b in zip(listed, model.fit(X, y, weight).ensemble_.trees, strict=True))
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_packed_cells_do_not_overflow_on_lopsided_rows(monkeypatch, loss, weighted):
+    rng = np.random.default_rng(0)
+    X = np.sort(rng.integers(0, 4, (30_000, 2)), axis=0)
+    y, weight = np.exp(3 * X[:, 0]), 1 + 30.0 * (X[:, 1] == 0) if weighted else None
+    y[-3:] *= 1000
+    model = sapwood.BoostRegressor(5, loss=loss)
+    packed = model.fit(X, y, weight).predict(X)
+    monkeypatch.setattr(cells, "_COUNTED_ROWS", np.inf)
+    monkeypatch.setattr(cells, "_ROUNDED_ROWS", np.inf)
+    assert packed == pytest.approx(model.fit(X, y, weight).predict(X), rel=1e-3)
+
+
 class Neighbour(Relay):
     """A thread that stands for a process."""
 
@@ -113,7 +148,8 @@ def test_processes_with_any_stripes_grow_the_same_trees(loss):
         task = Task(
             loss, training.y[real], training.weight[real], np.zeros((1, 1)), np.zeros((0, X.shape[1]), np.uint8)
         )
-        mine = replace(inputs, by_column=inputs.by_column.take(rows, axis=1), by_row=inputs.by_row[rows])
+        codes = inputs.by_column.take(rows, axis=1)
+        mine = replace(inputs, by_column=codes, by_row=layout.lay_out(codes, inputs.columns["n_bins"], real.size, 1))
         booster = Booster(task, mine, role[real], Settings(8, subsample=0.7, refit=True), 1, 1, relay)
         booster.advance(np.full(3, 0.3))
         return *booster.trees(3), booster.losses

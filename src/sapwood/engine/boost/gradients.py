@@ -8,6 +8,7 @@ from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.losses import GIVEN, HUBER, LOGISTIC, PINBALL, SOFTMAX, SQUARED
 from sapwood.engine.boost.state import Data, Objective
 from sapwood.kernels.compile import inline, routine, u32
+from sapwood.kernels.machine import prefetch
 from sapwood.kernels.random import draw_share
 from sapwood.kernels.simd import load, maximum, minimum, resize, splat, store, view, where
 
@@ -64,13 +65,18 @@ def fill_block(
 ) -> None:
     """Write the negative gradient, the hessian and the loss of a block of rows, for output ``k``."""
     kind, parameter, stride = objective.kind, objective.parameter, ys.size
+    for i in range(0, BLOCK if kind == LOGISTIC else 0, 8):  # in one loop, the long chains of steps took twice as long
+        raw = load(scores, start + i, 8)
+        store(out, i, exp(minimum(raw, 0.0 - raw)))
     for i in range(0, BLOCK, 8):
         y, raw = load(ys, start + i, 8), load(scores, k * stride + start + i, 8)
+        prefetch(ys, start + BLOCK + i)
+        prefetch(scores, k * stride + start + BLOCK + i)
         g, h, loss = y - raw, splat(1.0, 8), splat(0.0, 8)
         if kind == SQUARED:
             loss = g * g
         elif kind == LOGISTIC:
-            small = exp(minimum(raw, 0.0 - raw))
+            small = load(out, i, 8)
             large = 1.0 / (small + 1.0)
             g, h = y - where(raw > 0.0, large, small * large), small * large * large
             loss = log1p(small) + maximum(raw, 0.0) - y * raw

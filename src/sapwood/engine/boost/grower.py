@@ -6,7 +6,7 @@ the parent's less that; each thread searches its own columns; and all take the s
 
 import numpy as np
 
-from sapwood.engine.boost.histograms import add_up, merge, running_sums, subtract
+from sapwood.engine.boost.histograms import add_up_dense, add_up_sparse, merge, running_sums, subtract
 from sapwood.engine.boost.partition import list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
 from sapwood.engine.boost.splitting import search_column
@@ -141,11 +141,13 @@ def _search(
     node, alone = desk.nodes[small], team.n_shards == 1 and team.relay == 0
     out = team.histograms[node.slot] if alone else team.partials[shard]
     found[0].score = found[1].score = 0.0
+    if data.by_row.n_sparse_cells:
+        add_up_sparse(n_rows, first, stop, data, team.cells, desk, out)
     n_tiles = (stop - first + TILE - 1) // TILE
     for tile in range(n_tiles + (not alone)):
         if tile < n_tiles:
             a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
-            add_up(n_rows, a, b, data, team.cells, desk, out)
+            add_up_dense(n_rows, a, b, data, team.cells, desk, out)
             if not alone:
                 continue
         elif pool(team, thread, HISTOGRAM):

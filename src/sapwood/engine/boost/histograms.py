@@ -15,7 +15,7 @@ from sapwood.engine.scan import Running, run_up
 from sapwood.kernels.compile import i64, inline, routine, u64
 from sapwood.kernels.machine import address_of, prefetch
 from sapwood.kernels.scatter import STRIDE, add_by_code
-from sapwood.kernels.simd import load, shuffler, splat, store
+from sapwood.kernels.simd import interleave, load, shuffler, splat, store
 
 COUNT_BITS, H_BITS = 12, 25  # of a packed cell
 _AHEAD = 16  # rows; a list of them has that much room to spare
@@ -43,23 +43,63 @@ def running_sums(histogram: np.ndarray, offsets: np.ndarray, d: int, score: np.n
 
 
 @routine
-def add_up(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray) -> None:
-    """Write the histogram of the desk's rows, for at most a tile of the drawn columns."""
-    done, drawn = 0, desk.drawn[first:stop]
-    while True:
+def add_up_dense(
+    n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
+) -> None:
+    """Write the histogram of the desk's rows, for the dense among a run of drawn columns: a tile at most."""
+    done, n, dense = 0, 0, data.by_row.dense
+    for d in range(first, stop):
+        byte = data.by_row.places[desk.drawn[u64(d)]].byte
+        desk.tile[0, u64(n)], desk.tile[1, u64(n)] = byte, d
+        n += byte >= 0
+    while n:
         if data.packing == WHOLE:
-            reached = _fill(data.by_row, cells, desk.rows, n_rows, drawn, desk.scratch)
+            reached = _fill(dense, cells, desk.rows, n_rows, desk.tile[0, :n], desk.scratch)
         else:
-            reached = _fill_packed(data.by_row, cells, data.packing, desk.rows, done, n_rows, drawn, desk.scratch)
-        for d in range(drawn.size):
-            sums = running_sums(out, desk.offsets, first + d, desk.running.score)
+            reached = _fill_packed(dense, cells, data.packing, desk.rows, done, n_rows, desk.tile[0, :n], desk.scratch)
+        for k in range(n):
+            sums = running_sums(out, desk.offsets, i64(desk.tile[1, k]), desk.running.score)
             if data.packing == WHOLE:
-                _empty(desk.scratch[2 * d * STRIDE :], sums)
+                run_up(desk.scratch, k * STRIDE + 1, sums.g.size, sums)
+                _clear(desk.scratch, k * STRIDE, sums.g.size)
             else:
-                _empty_packed(desk.scratch[d * STRIDE :], data.packing, data.count_bits, done > 0, sums)
+                _empty_packed(desk.scratch[k * STRIDE :], data.packing, data.count_bits, done > 0, sums)
         done = reached
         if done == n_rows:
             return
+
+
+@routine
+def add_up_sparse(
+    n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
+) -> None:
+    """Write the histogram of the desk's rows, for the sparse among a run of drawn columns."""
+    places, _, starts, entries, _ = data.by_row
+    sparse, whole = desk.sparse, splat(i64(0), 2)
+    for d in range(first, stop):
+        if places[desk.drawn[d]].byte < 0:
+            _clear(sparse, places[desk.drawn[d]].cell, desk.offsets[d + 1] - desk.offsets[d] >> 1)
+    for i in range(n_rows):
+        row, ahead = i64(desk.rows[i]), i64(desk.rows[u64(i + _AHEAD)])
+        prefetch(starts, ahead)
+        prefetch(cells, ahead if data.packing else 2 * ahead)
+        prefetch(entries, starts[desk.rows[u64(min(i + _AHEAD // 2, n_rows - 1))]])
+        if data.packing == WHOLE:
+            cell = load(cells, 2 * row, 2)
+        else:
+            g, h = _unpack(load(cells, row, 1), data.packing, data.count_bits)
+            cell = interleave(g, h)
+        whole += cell
+        for entry in range(u64(starts[u64(row)]), u64(starts[u64(row + 1)])):
+            store(sparse, 2 * entries[entry], load(sparse, 2 * entries[entry], 2) + cell)
+    for d in range(first, stop):
+        place, rest = places[desk.drawn[d]], whole
+        if place.byte < 0:
+            for code in range(data.columns[desk.drawn[d]].n_bins + 1):
+                rest -= load(sparse, 2 * (place.cell + code), 2)
+            store(sparse, 2 * (place.cell + place.usual), rest)
+            sums = running_sums(out, desk.offsets, d, desk.running.score)
+            run_up(sparse, place.cell + 1, sums.g.size, sums)
 
 
 @routine
@@ -108,15 +148,19 @@ def _fill_packed(
 
 
 @inline
-def _empty(scratch: np.ndarray, sums: Running) -> None:
-    run_up(scratch, 1, sums.g.size, sums)
-    for at in range(0, 2 * sums.g.size, 8):
-        store(scratch, at, splat(i64(0), 8))
+def _clear(cells: np.ndarray, first: int, count: int) -> None:
+    for at in range(2 * first, 2 * (first + count), 8):
+        store(cells, at, splat(i64(0), 8))
+
+
+@inline
+def _unpack(packed: np.ndarray, packing: int, count_bits: int) -> tuple[np.ndarray, np.ndarray]:
+    g_shift, h_shift, h_mask = fields(packing)
+    return packed >> g_shift, (packed >> h_shift & h_mask) << count_bits | packed & (1 << COUNT_BITS) - 1
 
 
 @inline
 def _empty_packed(scratch: np.ndarray, packing: int, count_bits: int, on_top: bool, sums: Running) -> None:
-    g_shift, h_shift, h_mask = fields(packing)
     zero, before = splat(i64(0), 8), splat(-scratch[0], 8)
     for k in range(0, sums.g.size, 8):
         packed = load(scratch, k, 8)
@@ -125,7 +169,7 @@ def _empty_packed(scratch: np.ndarray, packing: int, count_bits: int, on_top: bo
         packed += _TWO_UP(zero, packed)
         packed += _FOUR_UP(zero, packed)
         packed, before = packed + before, before + _LAST(packed, packed)
-        g, h = packed >> g_shift, (packed >> h_shift & h_mask) << count_bits | packed & (1 << COUNT_BITS) - 1
+        g, h = _unpack(packed, packing, count_bits)
         if on_top:
             g, h = g + load(sums.g, k, 8), h + load(sums.h, k, 8)
         store(sums.g, k, g)

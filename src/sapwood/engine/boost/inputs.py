@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sapwood.data.codes import Codes, padded
+from sapwood.engine.boost.layout import ByRow, lay_out
 from sapwood.engine.boost.state import COLUMN
-from sapwood.kernels.compile import kernel, u64
-from sapwood.kernels.threads import spans, thread_map
 
 MAX_BINS = 255
 
@@ -20,7 +19,7 @@ class Inputs:
     source: np.ndarray  # each one's column of the table
     edges: np.ndarray
     by_column: np.ndarray
-    by_row: np.ndarray
+    by_row: ByRow
     lookups: list[tuple[int, np.ndarray]]
 
 
@@ -43,16 +42,5 @@ def make_inputs(
     for name in ("n_bins", "first", "is_category"):
         columns[name] = every[name][kept]
     columns["feature"], columns["direction"] = kept, directions[source[kept]]
-    by_row = np.empty((padded(n), kept.size), np.uint8)
-    thread_map(
-        lambda span: _transpose(by_column, *span, by_row), spans(padded(n), 256 + (1 << 20) // kept.size), threads
-    )
+    by_row = lay_out(by_column, columns["n_bins"], n, threads)
     return Inputs(columns, source[kept], np.concatenate([part.edges for part in parts]), by_column, by_row, lookups)
-
-
-@kernel
-def _transpose(by_column: np.ndarray, start: int, stop: int, by_row: np.ndarray) -> None:
-    for first in range(start, stop, 64):
-        for j in range(by_column.shape[0]):
-            for row in range(first, min(first + 64, stop)):
-                by_row[u64(row), j] = by_column[j, u64(row)]

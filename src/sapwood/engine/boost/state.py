@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.engine.boost.layout import ByRow
 from sapwood.engine.ranking import Sorter
 from sapwood.engine.scan import Running
 
@@ -77,7 +78,7 @@ class Data(NamedTuple):
     columns: np.ndarray
     edges: np.ndarray
     by_column: np.ndarray  # codes, for partitions
-    by_row: np.ndarray  # the same, for histograms
+    by_row: ByRow  # the same, for histograms
     y: np.ndarray
     weight: np.ndarray  # empty if all are 1
     role: np.ndarray
@@ -128,6 +129,8 @@ class Desk(NamedTuple):
     levels: np.ndarray  # uint32: a category's present codes and their ranks
     ordered: np.ndarray  # its cells by rank
     scratch: np.ndarray  # a histogram of a tile of columns, all zero between uses
+    tile: np.ndarray  # uint32: the bytes of its dense columns in a row, and their places among the drawn
+    sparse: np.ndarray  # a histogram of the sparse columns
     totals: np.ndarray  # by node and output: g, h, weight and rows
     values: np.ndarray  # by node and output
     by_leaf: np.ndarray  # one output's values

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sapwood.data.codes import BLOCK
+from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.losses import GIVEN, SOFTMAX
 from sapwood.engine.boost.quantiles import N_BUCKETS
 from sapwood.engine.boost.state import NODE, SPAN, SPLIT, Data, Desk, Objective, Settings, Team
@@ -17,18 +18,18 @@ from sapwood.kernels.threads import new_barrier
 
 def count_cells(columns: np.ndarray) -> int:
     """Return the cells of one histogram."""
-    return int(((columns["n_bins"] + 8) // 8 * 8).sum())
+    return int(padded_cells(columns["n_bins"]).sum())
 
 
 def choose_grid(data: Data, threads: int) -> tuple[int, int]:
     """Return the shards and bands of the team. Shards must merge histograms; bands repeat each other's partitions."""
-    n_rows, p, n_cells = data.y.size, data.columns.size, count_cells(data.columns)
-    threads = max(1, min(threads, (n_rows * p + 8 * n_cells) // 12_000))
+    (n_rows, p), n_cells, n_entries = data.by_row.dense.shape, count_cells(data.columns), data.by_row.entries.size
+    threads = max(1, min(threads, (n_rows * p + n_entries + 8 * n_cells) // 12_000))
 
     def cost(grid: tuple[int, int]) -> float:
         shards, bands = grid
         merging = 60 * n_cells / bands if shards > 1 else 0
-        return n_rows * (4 * math.ceil(p / bands) + 14) / shards + merging
+        return (n_rows * (4 * math.ceil(p / bands) + 14) + 16 * n_entries) / shards + merging
 
     return min(((shards, threads // shards) for shards in range(1, min(threads, data.positions.size) + 1)), key=cost)
 
@@ -83,6 +84,8 @@ def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, wi
         levels=np.empty((2, 256 + 32), np.uint32),
         ordered=np.empty(2 * (256 + 16), np.int64),
         scratch=aligned(2 * min(data.columns.size, TILE) * STRIDE, np.int64),
+        tile=np.empty((2, TILE), np.uint32),
+        sparse=aligned(2 * data.by_row.n_sparse_cells + 16, np.int64),
         totals=aligned((2 * leaves, width, 4), np.float64),
         values=np.empty((2 * leaves, width)),
         by_leaf=np.empty(leaves),
