@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import shap
 import xgboost
-from reading import fastest
 from sklearn import inspection
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sweep import fastest
 
 import sapwood
 from sapwood.kernels.threads import usable_cores
