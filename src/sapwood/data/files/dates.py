@@ -28,9 +28,10 @@ _DATES = [
         rf"{_NAME}[-/ ](?P<year>\d{{4}})",
     )
 ]
+_PARTS = r"^(?P<day>[^:]{1,40}?)(?:(?:t|,? +)(?P<time>\d\d?:.*))?$"
 _TIME = re.compile(
-    r"(?:t|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)? ?([ap]m)?"
-    r" ?(z|utc|gmt|[-+](?:[01]\d):?(?:[0-5]\d)?)?$",
+    r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)? ?([ap]m)?"
+    r" ?(z|utc|gmt|[-+](?:[01]\d):?(?:[0-5]\d)?)?",
     re.ASCII,
 )
 _DURATION = r"^-?(?:\d{1,5} days?,?(?: \+?\d\d?:[0-5]\d:[0-5]\d(?:\.\d+)?)?|\d{1,4}:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?)$"
@@ -52,35 +53,36 @@ def parse(texts: pa.Array) -> Ways:
     """Read texts with the day first and with the month first. What is not a date is null."""
     if (values := iso(texts)) is not None:
         return {EITHER: values}
-    parts = [_split(text.lower()) for text in texts.to_pylist()]
+    # Days and times of day repeat, so each is read just once.
+    days, times = (part.dictionary_encode() for part in pc.extract_regex(pc.utf8_lower(texts), _PARTS).flatten())
+    clocks = pa.array(map(_iso_time, times.dictionary.to_pylist()), pa.string()).take(times.indices)
     # Times with and without an offset cannot be compared, so the rarer sort counts as unreadable.
-    zoned = 2 * sum(bool(zone) for _, _, zone in parts) > len(parts)
+    zoned = pc.match_substring_regex(clocks, "[-+Z]")
+    clocks = pc.if_else(pc.equal(zoned, 2 * zoned.true_count > len(texts)), clocks, None)
     ways = {}
     for order in DAY_FIRST, MONTH_FIRST:
-        stamps = [
-            day + time + zone if time and bool(zone) == zoned and (day := _iso_date(date, order)) else None
-            for date, time, zone in parts
-        ]
-        values = iso(pa.array(stamps, pa.string()))
+        dates = pa.array([_iso_date(day, order) for day in days.dictionary.to_pylist()], pa.string())
+        values = iso(pc.binary_join_element_wise(dates.take(days.indices), clocks, "T"))
         ways[order] = pa.nulls(len(texts), pa.timestamp("us")) if values is None else values
     return ways
 
 
-def _split(text: str) -> tuple[str, str, str]:
-    """Return the date as written, the time in ISO form (empty if impossible) and the offset."""
-    if len(text) > 60 or not (time := _TIME.search(text)):
-        return text[:60], "T00:00:00", ""
+def _iso_time(text: str) -> str | None:
+    if not text:
+        return "00:00:00"
+    if not (time := _TIME.fullmatch(text)):
+        return None
     hours, minute, second, fraction, half, zone = time.groups("")
     hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
-    clock = f"T{hour:02}:{minute}:{second or '00'}{fraction and '.' + fraction}" if hour < 24 else ""
-    return text[: time.start()], clock, "Z" if zone.isalpha() else zone.rstrip(":")
+    clock = f"{hour:02}:{minute}:{second or '00'}{fraction and '.' + fraction}"
+    return clock + ("Z" if zone.isalpha() else zone.rstrip(":")) if hour < 24 else None
 
 
 @lru_cache(maxsize=1 << 14)
-def _iso_date(text: str, order: str) -> str:
+def _iso_date(text: str, order: str) -> str | None:
     found = next((match.groupdict() for form in _DATES if (match := form.fullmatch(text))), None)
     if found is None:
-        return ""
+        return None
     if "one" in found:
         found["day"], found["month"] = (found["one"], found["two"])[:: 1 if order == DAY_FIRST else -1]
     year = int(found["year"])
@@ -90,7 +92,7 @@ def _iso_date(text: str, order: str) -> str:
     try:
         return datetime.date(year, month, int(found.get("day", 1))).isoformat()
     except ValueError:
-        return ""
+        return None
 
 
 def parse_durations(texts: pa.Array) -> Ways:

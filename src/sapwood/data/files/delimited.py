@@ -22,10 +22,9 @@ from sapwood.errors import InputError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 4 << 20  # a larger piece gets fresh pages each time, which cost more than reading it
 MAX_LINE_BYTES = 256 << 20
 _HEAD_BYTES = 1 << 20
-_SEPARATORS = "\t;|,"  # the comma loses ties, since it also occurs in numbers
 
 
 def read_line(stream: IO[bytes]) -> bytes:
@@ -35,7 +34,12 @@ def read_line(stream: IO[bytes]) -> bytes:
     return line
 
 
-def lines_of(stream: IO[bytes]) -> Iterator[bytes]:
+def read_piece(stream: IO[bytes], size: int) -> bytes:
+    """Read so many bytes, and on to the end of that line."""
+    return stream.read(size) + read_line(stream)
+
+
+def _lines_of(stream: IO[bytes]) -> Iterator[bytes]:
     """Yield lines that end in LF, CRLF or a bare CR."""
     while line := read_line(stream):
         yield from line.splitlines(keepends=True)
@@ -58,7 +62,7 @@ class Delimited(Source):
         declared = re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', head[0]) if head else None
         self.separator = declared[1] if declared else _separator(head)
         # `a, "b, c"` holds two cells, but only if spaces after a separator are skipped.
-        self._spaced = any(re.search(rf'{re.escape(self.separator)} +"[^"{self.separator}]', x) for x in head)
+        self._spaced = any(map(re.compile(rf'{re.escape(self.separator)} +"[^"{self.separator}]').search, head))
 
         reader = csv.reader(head, delimiter=self.separator, skipinitialspace=self._spaced)
         rows, ends = [], []
@@ -78,7 +82,7 @@ class Delimited(Source):
         head: list[bytes] = []
         size = 0
         with self._open() as stream:
-            for line in islice(lines_of(stream), layout.HEAD_ROWS):
+            for line in islice(_lines_of(stream), layout.HEAD_ROWS):
                 head.append(line)
                 size += len(line)
                 if size > _HEAD_BYTES and len(head) > 5:
@@ -93,7 +97,7 @@ class Delimited(Source):
         line = self._header_lines + 1
         with self._open() as stream:
             stream.read(self._header_bytes)
-            while piece := stream.read(size) + read_line(stream):
+            while piece := read_piece(stream, size):
                 block = self._split_regular(piece, line)
                 if block is None:
                     block, line = self._split_irregular(piece, line, stream)
@@ -111,7 +115,7 @@ class Delimited(Source):
         try:
             columns = pyarrow.csv.read_csv(
                 pa.BufferReader(piece),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 20, 1024 * self._width)),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 19, 1024 * self._width)),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=quoted, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
@@ -164,7 +168,10 @@ class Delimited(Source):
 
 
 def _separator(head: list[str]) -> str:
-    """Choose the separator that gives the most rows of one width, and then the cleanest numbers."""
+    """Choose the separator that gives the most rows of one width, and then the cleanest numbers.
+
+    The comma loses ties, since it also occurs in numbers.
+    """
 
     def merit(separator: str) -> tuple[int, float]:
         rows = [row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row]
@@ -173,7 +180,9 @@ def _separator(head: list[str]) -> str:
             return 0, separator == ","
         return count, sum(len(layout.figures(row)) for row in rows[-5:]) / width
 
-    return max(_SEPARATORS, key=merit)
+    text = "".join(head)
+    present = [separator for separator in "\t;|" if separator in text]
+    return max([*present, ","], key=merit) if present else ","
 
 
 def _has_unnamed_row_numbers(names: list[str], rows: list[list[str]]) -> bool:

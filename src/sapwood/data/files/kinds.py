@@ -131,7 +131,9 @@ def _likely_kind(column: Distinct) -> str | None:
     texts = column.texts.take(picked)
     if not pc.match_substring_regex(texts, r"\d").true_count:
         return "boolean" if _booleans(texts, _TRUE_FALSE)[EITHER].null_count == 0 else None
-    for kind in "number", "datetime", "duration":
+    # Only a date can start with a word, and compiling the pattern of numbers takes longer than reading a small file.
+    is_worded = not pc.match_substring_regex(texts, r"^[A-Za-z]{4}").false_count
+    for kind in ["datetime"] if is_worded else ["number", "datetime", "duration"]:
         read = [values.is_valid().to_numpy(zero_copy_only=False) for values in _PARSERS[kind](texts).values()]
         if 2 * counts[np.any(read, axis=0)].sum() >= counts.sum():
             return kind

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ Row = Sequence[str]
 
 
 def is_blank(row: Row) -> bool:
-    return not any(cell.strip() for cell in row)
+    return not any(map(str.strip, row))
 
 
 def figures(row: Row) -> set[int]:
@@ -50,7 +51,7 @@ def find_header(rows: Sequence[Row], notes: list[str]) -> int:
 
 
 def _filled(row: Row) -> set[int]:
-    return {at for at, cell in enumerate(row) if cell.strip()}
+    return set(compress(range(len(row)), map(str.strip, row)))
 
 
 def _end_of_notes(rows: Sequence[Row]) -> int:
@@ -67,7 +68,7 @@ def _first_full_row(rows: Sequence[Row]) -> int:
     filled = {at: _filled(row) for at, row in enumerate(rows) if row}
     body = list(filled)[len(filled) // 2 :]
     width = max(len(rows[at]) for at in body)
-    uses = Counter(column for at in body for column in filled[at])
+    uses = Counter(chain.from_iterable(filled[at] for at in body))
     used = {column for column, count in uses.items() if 2 * count >= len(body)}
     needed = used - {min(used)} if len(used) > 1 else used  # row numbers come first and have no name
     fitting = (at for at, cells in filled.items() if needed <= cells and max(cells, default=0) < width)

@@ -10,6 +10,7 @@ from sapwood.data.files.conventions import COMMA, EITHER, POINT
 Ways = dict[str, pa.Array]
 
 _PLAIN = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+_SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
 _WHOLE = re.compile(r"-?\d+")
 _MAYBE_THOUSANDS = r"^[-+]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)$"
 
@@ -55,10 +56,17 @@ def plain(cells: pa.ChunkedArray) -> Ways | None:
 
 def plain_with_comma(cells: pa.ChunkedArray) -> Ways | None:
     """The same quick path for ``12,5``, where the first rows show that the comma is the decimal mark."""
-    if not _any(cells[:64], r"^-?\d+,(?:\d\d?|\d{4,})$") or pc.any(pc.match_substring(cells, ".")).as_py():
+    if not _any(cells[:64], r"^-?\d+,(?:\d\d?|\d{4,})$"):
         return None
-    ways = plain(pc.replace_substring(cells, ",", "."))
+    ways = plain(pa.chunked_array(list(map(_with_points, cells.chunks))))
     return {COMMA: ways[POINT]} if ways else None
+
+
+def _with_points(texts: pa.Array) -> pa.Array:
+    """Swap commas and points in the array's bytes, which is several times as quick as cell by cell."""
+    valid, ends, letters = texts.buffers()
+    swapped = pa.py_buffer(bytes(letters or b"").translate(_SWAPPED_MARKS))
+    return pa.Array.from_buffers(texts.type, len(texts), [valid, ends, swapped], offset=texts.offset)
 
 
 def parse(texts: pa.Array) -> Ways:

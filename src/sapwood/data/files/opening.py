@@ -108,7 +108,9 @@ def _utf8_stream(file: Path, encoding: str) -> Iterator[IO[bytes]]:
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}.") from None
     with _unpacked(file) as raw:
-        stream = io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8"))
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"  # then Arrow would only copy it
+        text = raw if is_utf8 else pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8")
+        stream = io.BufferedReader(text)
         if stream.peek(3).startswith(codecs.BOM_UTF8):
             stream.read(3)
         yield stream

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from contextlib import suppress
+from itertools import chain, islice
+from typing import IO, Any
 
 import pyarrow as pa
 
-from sapwood.data.files.delimited import Opener, decoded, lines_of
-from sapwood.data.files.source import BLOCK_CELLS, Block, Source
+from sapwood.data.files.delimited import Opener, decoded, read_piece
+from sapwood.data.files.source import Block, Source
 from sapwood.errors import InputError
 
 MAX_ARRAY_BYTES = 1 << 30
+PIECE_BYTES = 1 << 20
+KEPT_PIECES = 64  # from the pass that finds the keys. A longer file is parsed again.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _FORM = "A JSON table is one object on each line, or one array of objects."
 
@@ -21,46 +24,61 @@ class Records(Source):
 
     def __init__(self, opener: Opener) -> None:
         self._open, self.notes = opener, []
-        self._array = self._whole_array()
-        keys: dict[str, Any] = {}
-        count = 0
-        for count, record in enumerate(self._records(), 1):
-            if not isinstance(record, dict):
-                raise InputError(f"Record {count} is not an object. {_FORM}")
-            keys |= record
+        runs = self._runs()
+        kept = [_cells(records) for records in islice(runs, KEPT_PIECES)]
+        keys = dict.fromkeys(field.name for cells in kept for field in cells.type)
+        self._kept: list[pa.StructArray] | None = kept
+        for records in runs:
+            self._kept = None
+            keys |= dict.fromkeys(chain.from_iterable(records))
         if not keys:
             raise InputError("It is empty.")
-        if count == 1 and any(isinstance(value, dict | list) for value in keys.values()):
-            raise InputError(f"It holds a single nested object. {_FORM}")
         self._keys = list(keys)
         self.names = [key.strip() for key in keys]
 
-    def _whole_array(self) -> list[Any] | None:
-        with self._open() as stream:
-            start = stream.read(1024)
-            if not start.lstrip().startswith(b"["):
-                return None
-            text = bytearray(start)
-            while more := stream.read(1 << 24):
-                text += more
-                if len(text) > MAX_ARRAY_BYTES:
-                    raise InputError(f"The limit for a JSON array is {MAX_ARRAY_BYTES >> 30} GB. Use JSON Lines.")
-        return _parsed(text.decode(), 1)
-
-    def _records(self) -> Iterator[Any]:
-        if self._array is not None:
-            yield from self._array
-            return
-        with self._open() as stream:
-            for number, line in enumerate(decoded(lines_of(stream)), 1):
-                if not line.isspace():
-                    yield _parsed(line.rstrip(), number)
-
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        records = self._records()
-        while some := list(islice(records, max(64, BLOCK_CELLS // 4 // len(self.names)))):
-            keys = (self._keys[position] for position in positions)
-            yield Block([_column([record.get(key) for record in some]) for key in keys])
+        keys = [self._keys[position] for position in positions]
+        for cells in self._kept or map(_cells, self._runs()):
+            found, nulls = dict(zip(cells.type.names, cells.flatten(), strict=True)), pa.nulls(len(cells), pa.string())
+            yield Block([pa.chunked_array([found.get(key, nulls)]) for key in keys])
+
+    def _runs(self) -> Iterator[list[dict[str, Any]]]:
+        """Yield the records, many at a time."""
+        count = 0
+        with self._open() as stream:
+            for records in filter(None, _values(stream)):
+                for number, record in enumerate(records, count + 1):
+                    if not isinstance(record, dict):
+                        raise InputError(f"Record {number} is not an object. {_FORM}")
+                count += len(records)
+                yield records
+        if count == 1 and any(isinstance(value, dict | list) for value in records[0].values()):
+            raise InputError(f"It holds a single nested object. {_FORM}")
+
+
+def _values(stream: IO[bytes]) -> Iterator[list[Any]]:
+    piece, first = stream.read(PIECE_BYTES), 1
+    if piece.lstrip().startswith(b"["):
+        text = bytearray(piece)
+        while more := stream.read(PIECE_BYTES):
+            text += more
+            if len(text) > MAX_ARRAY_BYTES:
+                raise InputError(f"The limit for a JSON array is {MAX_ARRAY_BYTES >> 30} GB. Use JSON Lines.")
+        yield _parsed(text.decode(), 1)
+        return
+    piece += read_piece(stream, 0)
+    while lines := piece.splitlines():
+        yield _parsed_lines(lines, first)
+        piece, first = read_piece(stream, PIECE_BYTES), first + len(lines)
+
+
+def _parsed_lines(lines: list[bytes], first: int) -> list[Any]:
+    """As one array the lines parse in half the time. One by one, they show which is at fault."""
+    filled = list(filter(bytes.strip, lines))
+    with suppress(ValueError, RecursionError):
+        if len(values := _DECODER.decode(f"[{b','.join(filled).decode()}]")) == len(filled):
+            return values
+    return [_parsed(line, number) for number, line in enumerate(decoded(lines, first), first) if line.strip()]
 
 
 def _parsed(text: str, line: int) -> Any:
@@ -72,9 +90,17 @@ def _parsed(text: str, line: int) -> Any:
         raise InputError(f"Line {line} is nested too deeply. {_FORM}") from None
 
 
-def _column(values: list[Any]) -> pa.ChunkedArray:
+def _cells(records: list[dict[str, Any]]) -> pa.StructArray:
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
     try:
-        return pa.chunked_array([values], pa.string())
-    except pa.ArrowTypeError:  # booleans, lists or objects
-        texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
-        return pa.chunked_array([texts], pa.string())
+        return pa.array(records, pa.struct([(key, pa.string()) for key in keys]))
+    except pa.ArrowTypeError:
+        return pa.StructArray.from_arrays([_texts([record.get(key) for record in records]) for key in keys], keys)
+
+
+def _texts(values: list[Any]) -> pa.Array:
+    """Booleans, lists and objects are written as JSON has them."""
+    for kind in pa.string(), pa.bool_():
+        with suppress(pa.ArrowException):
+            return pa.array(values, kind).cast(pa.string())
+    return pa.array([x if x is None or isinstance(x, str) else json.dumps(x) for x in values], pa.string())
