@@ -1,19 +1,27 @@
 """Quantile, Poisson and monotone boosting beside LightGBM, and quantile forests beside quantile-forest."""
 
 import argparse
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from contestants import lightgbm, sapwood_boost
 from quantile_forest import RandomForestQuantileRegressor
+from scipy.stats import sem
 from sklearn import metrics
 from speed import timed
 from workloads import Workload
 
 import sapwood
 
+SAMPLES = 16
 
-def boosting(w, count_target):
+
+def boosting(workload, folder, count_target):
+    """The ratio of losses varies by about 2% from one sample to the next, so this takes the mean of many."""
+    samples = [replace(workload, seed=seed).load(folder) for seed in range(SAMPLES)]
+    w = samples[0]
     p = w.X.shape[1]
     rising = [int(j in (6, 7, 8)) for j in range(p)] if w.rows else [int(X == "temp") for X in w.X]
     cases = {
@@ -26,14 +34,17 @@ def boosting(w, count_target):
         "Poisson": ({"loss": "poisson"}, {"objective": "poisson"}, metrics.mean_poisson_deviance),
     }
     for case, (ours, theirs, loss) in cases.items():
-        if case == "Poisson":
-            w.y, w.y_test = count_target(w.y), count_target(w.y_test)
-        (a, ours), (b, theirs) = (
-            timed(lambda fit=fit, extra=extra: fit(w, 2, **extra), repeats=3)
-            for fit, extra in ((sapwood_boost, ours), (lightgbm, theirs))
+        speeds, losses = [], []
+        for w in samples:
+            if case == "Poisson":
+                w.y, w.y_test = count_target(w.y), count_target(w.y_test)
+            a, mine = timed(partial(sapwood_boost, w, 2, **ours), repeats=2)
+            b, other = timed(partial(lightgbm, w, 2, **theirs), repeats=2)
+            speeds.append(b / a)
+            losses.append(loss(w.y_test, mine(w.X_test)) / loss(w.y_test, other(w.X_test)))
+        print(
+            f"| {w.name}, {case} | {np.median(speeds):.1f}× | {np.mean(losses):.3f} ± {sem(losses):.3f} |", flush=True
         )
-        ratio = loss(w.y_test, ours(w.X_test)) / loss(w.y_test, theirs(w.X_test))
-        print(f"| {w.name}, {case} | {b / a:.1f}× | {ratio:.3f} |", flush=True)
 
 
 def quantile_forests(w, levels=(0.05, 0.5, 0.95)):
@@ -53,9 +64,9 @@ def main():
     parser.add_argument("tables", type=Path, nargs="?", help="folder of Parquet tables with their index.json")
     tables, rng = parser.parse_args().tables, np.random.default_rng(0)
     print("| Job | Speed over the peer's | Loss over the peer's |\n| --- | --- | --- |")
-    boosting(Workload("100kx28", 100_000, 28).load(None), lambda y: rng.poisson(np.exp(y / 4)).astype(float))
+    boosting(Workload("100kx28", 100_000, 28), None, lambda y: rng.poisson(np.exp(y / 4)).astype(float))
     if tables:
-        boosting(Workload("bikeshare", boost={"trees": 300}).load(tables), lambda y: y)
+        boosting(Workload("bikeshare", boost={"trees": 300}), tables, lambda y: y)
     quantile_forests(Workload("20kx20", 20_000, 20).load(None))
 
 

@@ -20,6 +20,7 @@ class Workload:
     weighted: bool = False
     boost: dict = field(default_factory=dict)
     forest_trees: int = 100
+    seed: int = 0  # another gives other rows, or another split of a table
 
     def load(self, folder):
         X, y = self._simulate() if self.rows else self._read(folder)
@@ -31,6 +32,7 @@ class Workload:
     def _read(self, folder):
         about = next(t for t in json.loads((folder / "index.json").read_text()) if t["name"] == self.name)
         X = pd.read_parquet(folder / f"{self.name}.parquet")
+        X = X.sample(frac=1, random_state=self.seed) if self.seed else X
         y = X.pop(about["target"])
         X = X.astype({name: "category" for name in X if not pd.api.types.is_numeric_dtype(X[name])})
         if about["task"] == "regression":
@@ -39,7 +41,7 @@ class Workload:
         return X, pd.factorize(y, sort=True)[0]
 
     def _simulate(self):
-        rng, n = np.random.default_rng(0), self.rows + max(self.rows // 5, 20_000)
+        rng, n = np.random.default_rng(self.seed), self.rows + max(self.rows // 5, 20_000)
         X = rng.standard_normal((n, self.columns), np.float32)
         y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3]) - 0.8 + (X[:, 4] > 0.5) * X[:, 5]
         y = y + X[:, 6:13] @ np.linspace(0.6, 0.1, 7) + rng.normal(size=n)
