@@ -1,6 +1,7 @@
 """Columns and values as users bring them, for every family."""
 
 import datetime as dt
+import pickle
 from decimal import Decimal
 from fractions import Fraction
 
@@ -289,3 +290,13 @@ def test_the_callers_arrays_are_left_alone(family):
 def test_what_is_no_table_is_refused(family, X, words):
     with pytest.raises(InputError, match=words):
         new_model(family).fit(X, [1, 2])
+
+
+def test_each_frame_is_read_by_its_own_categories_and_none_is_kept_in_a_pickle(family):
+    X = pd.DataFrame({"shop": ["a", "b", "c"] * 20})
+    model = new_model(family).fit(X, [1.0, 2.0, 3.0] * 20)
+    for categories in (["a", "b", "c"], ["c", "secret", "b", "a"], ["b", "c", "a"], ["a", "secret", "c", "b"]):
+        new = X.astype(pd.CategoricalDtype(categories))
+        same(model.predict(new[:3]), model.predict(X)[:3])
+        same(model.predict(new), model.predict(X))
+    assert b"secret" not in pickle.dumps(model)

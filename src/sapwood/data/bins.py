@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sapwood.kernels.compile import i64, inline, kernel, routine, u64
+from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
 from sapwood.kernels.machine import count_ones, select
 from sapwood.kernels.simd import (
     bits,
@@ -105,29 +105,31 @@ def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
     last edge is among the ``span`` from its code on. ``values`` and ``codes`` have room up to a multiple of 32.
     """
     span = edges.size
-    if permutes_quickly() and span:
+    if span <= 8:
+        for i in range(0, values.size, 32):
+            x, found = load(values, i, 32), splat(u32(0), 32)
+            for edge in edges:
+                found = where(x >= edge, found + 1, found)
+            store(codes, i, found)
+        return
+    if permutes_quickly():
         span = _narrow(edges, values, codes)
     else:
         for i in range(values.size):
             codes[i] = 0
-    while span > 1 and span != 8:
-        half = min(span // 2, span - 8) if span > 8 else span // 2
+    while span > 8:
+        half = min(span // 2, span - 8)
         span -= half
         for i in range(values.size):
             at = i64(codes[i])
             codes[i] = select(edges[u64(at + half)] <= values[i], at + half, at)
-    if span == 8:
-        for i in range(values.size):
-            codes[i] += count_ones(bits(load(edges, codes[i], 8) <= values[i]))
-    else:
-        for i in range(0, values.size, 8):
-            x, found = load(values, i, 8), load(codes, i, 8)
-            store(codes, i, where(x == x, found + span, found))
+    for i in range(values.size if span == 8 else 0):
+        codes[i] += count_ones(bits(load(edges, codes[i], 8) <= values[i]))
 
 
 @inline
 def _narrow(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> int:
-    """Search among 32 evenly spaced edges, held in registers, and return their spacing."""
+    """Search among 32 evenly spaced edges, held in registers, and return their spacing. If 1, that is all."""
     span = 1 if edges.size <= 32 else max(8, (edges.size + 31) >> 5)
     last, pairs = edges.size - span, lane_numbers(splat(i64(0), 16)) * (2 * span)
     even, odd = gather(edges, minimum(pairs, last)), gather(edges, minimum(pairs + span, last))
@@ -136,5 +138,6 @@ def _narrow(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> int:
         for step in (8, 4, 2, 1):
             at = where(permute(even, at + step) <= x, at + step, at)
         found = resize(where(permute(odd, at) <= x, at + at + 1, at + at), np.uint32)
-        store(codes, i, minimum(found * span, last))
+        found = minimum(found * span, last)
+        store(codes, i, where(x == x, found + (span == 1) * 1, found))
     return span

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.data.frames import as_unicode, fits_float
+from sapwood.data.frames import FEW_ROWS, Frame, as_unicode, fits_float
 from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
 
@@ -20,6 +20,7 @@ Level = str | int | float | bool
 KINDS = ("number", "boolean", "datetime", "duration", "category", "ordered", "ignored")
 MAX_LEVELS = 10_000_000  # a level's position is exact in float32
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_CELL_TYPES = {pa.from_numpy_dtype(dtype).id for dtype in CELL_TYPES}
 _EXACT_INTEGERS = 2**53
 _EARLIEST, _LATEST = -62_135_510_400 * 10**9, 253_402_214_400 * 10**9  # the years 1 to 9999 in any time zone
 _IDENTIFIER_ROWS, _IDENTIFIER_SHARE = 20, 0.95
@@ -77,6 +78,24 @@ class Column:
         levels = {_as_level(level) for level in found.to_pylist() if level is not None and level == level}
         return cls(name, "category", tuple(sorted(levels)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
+
+    def read(self, frame: Frame, index: int) -> np.ndarray:
+        """Return the numbers for a column of a frame."""
+        if self.kind == "ignored":
+            return np.broadcast_to(np.float32(np.nan), frame.n_rows)
+        if self.levels and (coded := frame.coded(index)):
+            codes, categories = coded
+            last, positions = self.__dict__.get("_last_categories", (None, None))
+            if categories is not last:  # slices of a frame share theirs, and they cannot change
+                positions = self._positions_of(categories.tolist())
+                self.__dict__["_last_categories"] = categories, positions
+            return positions.take(codes)
+        if self.levels and (texts := frame.few_texts(index)):
+            return self._positions_of(texts)[:-1]
+        return self.encode(frame.values(index))
+
     def encode(self, values: Any) -> np.ndarray:
         """Return the numbers for these values, without a copy where they are numbers already."""
         if self.levels or self.kind == "category":
@@ -102,8 +121,10 @@ class Column:
             values = values.cast(pa.string())
         elif self.kind == "boolean" and _is_text(values.type):
             values = values.cast(pa.bool_())
-        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return numbers - self.origin if self.origin else numbers
+        if self.origin:
+            return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) - self.origin
+        values = values if values.type.id in _CELL_TYPES else values.cast(pa.float64(), safe=False)
+        return values.to_numpy(zero_copy_only=False)
 
     def _encode_times(self, values: Any) -> np.ndarray:
         import pandas as pd
@@ -121,12 +142,17 @@ class Column:
         return _measure(*_ticks(values), self.origin)
 
     def _encode_levels(self, values: Any) -> np.ndarray:
+        if len(values) <= FEW_ROWS:
+            return self._positions_of(values.to_pylist())[:-1]
         if values.null_count == len(values):
             return np.full(len(values), np.nan, np.float32)
         coded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-        positions = np.array([*map(self.position, coded.dictionary.to_pylist()), np.nan], np.float32)
-        indices = coded.indices
-        return positions[(indices.cast(pa.int32()).fill_null(-1) if indices.null_count else indices).to_numpy()]
+        indices = coded.indices.cast(pa.int32()).fill_null(-1) if coded.indices.null_count else coded.indices
+        return self._positions_of(coded.dictionary.to_pylist()).take(indices.to_numpy())
+
+    def _positions_of(self, levels: list[Any]) -> np.ndarray:
+        """Return each level's position, and then NaN for the code -1."""
+        return np.array([*map(self.position, levels), np.nan], np.float32)
 
     def position(self, level: Any) -> float:
         """Return a level's position, or NaN if training never saw it. 3, 3.0 and "3" are one level."""

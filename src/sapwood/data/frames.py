@@ -1,5 +1,6 @@
 """Any table that a user passes, behind one small interface. Frames stop here."""
 
+import os
 import sys
 from collections import Counter
 from datetime import datetime
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from sapwood.errors import InputError
 
-_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+FEW_ROWS = 32  # up to here, a column costs more to set about than to read
 
 
 class Frame:
@@ -26,16 +27,13 @@ class Frame:
         self.source: Any
         self.matrix: Any = None
         self._values: dict[int, Any] = {}
-        if type(source) is np.ndarray and source.ndim == 2 and source.dtype in _FLOATS:  # as a server's one row is
-            self.source = self.matrix = source
-            self.is_sparse, (self.n_rows, self.n_columns) = False, source.shape
-            return
-        self.is_sparse = hasattr(source, "tocsr")
-        if isinstance(source, str) or hasattr(source, "__fspath__"):
+        self._is_pandas = is_pandas(source)
+        self.is_sparse = not self._is_pandas and hasattr(source, "tocsr")
+        if isinstance(source, str | os.PathLike):
             raise InputError(f"X is the text {str(source)!r}, not a table. Read a file with sapwood.read_table.")
         if self.is_sparse:
             source = source.tocsr()
-        elif is_pandas(source):
+        elif self._is_pandas:
             self.names = _plain_names(source.columns.tolist())
         elif type(source) is not np.ndarray or source.dtype.kind not in "fiub":
             source = _other_table(source)
@@ -65,6 +63,27 @@ class Frame:
             else:  # the public ways make a Series first, which costs ten times as much as all the rest
                 self._values[index] = _plain_values(self.source._get_column_array(index), self.names[index])
         return self._values[index]
+
+    def coded(self, index: int) -> tuple[np.ndarray, Any] | None:
+        """Return the codes and the categories of a pandas categorical of text or numbers, or else ``None``."""
+        column = self.source._get_column_array(index) if self._is_pandas else None
+        categories = getattr(column, "categories", None)
+        if categories is None or categories.inferred_type not in ("string", "integer", "floating"):
+            return None
+        return column.codes, categories  # type: ignore[union-attr]
+
+    def few_texts(self, index: int) -> list[str] | None:
+        """Return a short column of Python strings as they are, or else ``None``."""
+        if self.n_rows > FEW_ROWS or not (self._is_pandas or isinstance(self.source, np.ndarray)):
+            return None
+        column = self.source._get_column_array(index) if self._is_pandas else self.source[:, index]
+        cells = column.tolist() if type(column) is np.ndarray else None
+        return cells if cells and all(type(cell) is str for cell in cells) else None
+
+    def few_numbers(self) -> np.ndarray | None:
+        """Return the rows of a short pandas frame of plain numbers, or else ``None``."""
+        cells = self.source.to_numpy() if self.n_rows <= FEW_ROWS and self._is_pandas else None
+        return cells.astype(np.float64) if cells is not None and cells.dtype.kind in "fiub" else None
 
     def take(self, rows: np.ndarray) -> Any:
         """Return the rows at these positions, as a table that an estimator accepts."""
@@ -171,7 +190,7 @@ def _mixed_values(column: Any) -> Any:
 
 
 def _one_array(values: Any) -> Any:
-    if values.type == pa.string_view():
+    if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
     if isinstance(values, pa.ChunkedArray):
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.column import Column
-from sapwood.data.frames import Frame, is_pandas
+from sapwood.data.frames import Frame
 from sapwood.data.parts import PartedFrame, PartedTable
 from sapwood.data.table import SparseTable, Table
 from sapwood.errors import InputError
 
 __all__ = ["Column", "Schema"]
-
-_FEW_ROWS = 32  # up to here, reading a pandas frame cell by cell beats reading it column by column
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,11 @@ class Schema:
             return set(np.flatnonzero(listed).tolist())
         return {self.index(column, purpose) for column in listed}
 
+    def is_encoded(self, source: Any) -> bool:
+        """Return whether this is an array of floats that the trees can read as it is."""
+        is_floats = type(source) is np.ndarray and source.dtype.char in "fd"
+        return is_floats and source.shape[1:] == (len(self.columns),) and self._all_numbers
+
     def encode(self, source: Any, owner: str = "the model") -> Table:
         """Return a table's numbers, matching columns by name where both sides have names."""
         if isinstance(source, PartedFrame):
@@ -78,11 +81,9 @@ class Schema:
         found = self._find(frame, owner)
         if frame.matrix is not None and self._all_numbers:
             return SparseTable(frame.matrix) if frame.is_sparse else Table(frame.matrix.T, frame.n_rows)
-        if frame.n_rows <= _FEW_ROWS and is_pandas(frame.source) and (table := self._encode_cells(frame, found)):
-            return table
-        nothing = np.broadcast_to(np.float32(np.nan), frame.n_rows)
-        pairs = zip(self.columns, found, strict=True)
-        return Table([nothing if c.kind == "ignored" else c.encode(frame.values(j)) for c, j in pairs], frame.n_rows)
+        if self._all_numbers and isinstance(found, range) and (rows := frame.few_numbers()) is not None:
+            return Table(rows.T, frame.n_rows)
+        return Table([column.read(frame, j) for column, j in zip(self.columns, found, strict=True)], frame.n_rows)
 
     def _find(self, frame: Frame, owner: str) -> Sequence[int]:
         """Return where each of the schema's columns is in a frame."""
@@ -101,21 +102,3 @@ class Schema:
             more = f" and {len(absent) - 10:,} more" if len(absent) > 10 else ""
             raise InputError(f"The table lacks a column that the model needs: {', '.join(absent[:10])}{more}.")
         return found
-
-    def _encode_cells(self, frame: Frame, found: Sequence[int]) -> Table | None:
-        """Encode a few rows of plain numbers and text, or return ``None`` if there is anything else."""
-        if self._all_numbers and isinstance(found, range):
-            cells = frame.source.to_numpy()
-            if cells.dtype.kind in "fiub":
-                return Table(cells.astype(np.float64).T, frame.n_rows)
-        numbers = np.full((len(self.columns), frame.n_rows), np.nan)
-        for i, row in enumerate(frame.source.to_numpy(object).tolist()):
-            for j, (column, position) in enumerate(zip(self.columns, found, strict=True)):
-                cell = row[position]
-                if column.levels and type(cell) in (str, int, float, bool):
-                    numbers[j, i] = column.position(cell) if cell == cell else np.nan
-                elif column.kind in ("number", "boolean") and type(cell) in (int, float, bool) and not column.origin:
-                    numbers[j, i] = cell
-                elif column.kind != "ignored":
-                    return None
-        return Table(numbers, frame.n_rows)

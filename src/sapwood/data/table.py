@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.kernels.compile import routine
-from sapwood.kernels.machine import peek
+from sapwood.kernels.machine import peek, prefetch_address
 from sapwood.kernels.threads import spans
 
 FLOAT64, FLOAT32, INT64 = range(3)
@@ -129,7 +129,13 @@ def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) ->
     """Fill ``out`` with a column's values from row ``start`` on."""
     step, kind = layout[column, 1], layout[column, 2]
     first = layout[column, 0] + start * step
-    if kind == FLOAT64:
+    if step > 256:  # long rows defeat the processor's own prefetching, so each column fetches for later ones
+        for i in range(column & 7, out.size, 8):
+            prefetch_address(first + i * step + 128)
+    if step == 8 and kind != FLOAT32:  # with a constant step, the loop runs on vectors
+        for i in range(out.size):
+            out[i] = peek(first + 8 * i, np.float64) if kind == FLOAT64 else peek(first + 8 * i, np.int64)
+    elif kind == FLOAT64:
         for i in range(out.size):
             out[i] = peek(first + i * step, np.float64)
     elif kind == FLOAT32:

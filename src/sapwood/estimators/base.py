@@ -15,7 +15,7 @@ from sapwood.data.training import Training, make_training
 from sapwood.estimators.parameters import COMMON, Allowed, check
 from sapwood.kernels.threads import thread_count
 from sapwood.model.checks import require_array
-from sapwood.model.ensemble import Ensemble
+from sapwood.model.ensemble import FEW_ROWS, Ensemble
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -143,7 +143,10 @@ class Estimator(BaseEstimator):
         return recognise(self._fingerprint, table, self.encode_target(y, table.n_rows))
 
     def _raw(self, X: Any) -> np.ndarray:
-        return self._model.raw(self.encode(X), self._threads)
+        model = self._model
+        if model.schema.is_encoded(X) and len(X) <= FEW_ROWS:  # a server's call, of which the trees take only 1 µs
+            return model.raw_of_rows(X.astype(np.float64, "C"))
+        return model.raw(self.encode(X), self._threads)
 
     def predict_raw(self, X: Any) -> np.ndarray:
         """Return predictions before the link: one for each row or, with over two classes, for each class too."""

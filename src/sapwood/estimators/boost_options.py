@@ -10,7 +10,7 @@ from sapwood.engine.boost import losses
 from sapwood.engine.boost.stopping import Metric
 from sapwood.errors import InputError
 from sapwood.estimators.parameters import count_columns
-from sapwood.model.ensemble import respond
+from sapwood.model.links import respond
 
 REGRESSION_LOSSES = {
     kind.name: kind

@@ -40,15 +40,26 @@ def address_of(typing: Any, array: Any) -> Any:
     return types.int64(array), build
 
 
+def _prefetch(builder: Any, pointer: Any) -> None:
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching an element, by flat index, into the cache. Any index is safe."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+        _prefetch(builder, builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t))
 
     return types.void(array, types.intp), build
+
+
+@intrinsic
+def prefetch_address(typing: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _prefetch(builder, builder.inttoptr(args[0], cgutils.voidptr_t))
+
+    return types.void(types.int64), build
 
 
 @intrinsic

@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sapwood.kernels.machine import I32, call
@@ -74,23 +75,43 @@ def pick(typing: Any, array: Any, indices: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def gather(typing: Any, array: Any, indices: Any) -> Any:
-    """Read the elements that a vector of non-negative flat indices points at."""
-    vector = Vector(array.dtype, indices.lanes)
+def gather(typing: Any, source: Any, indices: Any) -> Any:
+    """Read the elements of an array, or the lanes of a vector, that a vector of non-negative indices points at."""
+    vector = Vector(source.dtype, indices.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
+        if source == indices == Vector(types.uint32, 8) and _has(context, "avx2"):  # LLVM does not always see this
+            return call(builder, "llvm.x86.avx2.permd", args[0].type, *args)
         picked = ir.Constant(context.get_value_type(vector), None)
         for lane in map(I32, range(vector.lanes)):
-            place = builder.gep(data, [builder.extract_element(args[1], lane)])
-            picked = builder.insert_element(picked, builder.load(place), lane)
+            index = builder.extract_element(args[1], lane)
+            if isinstance(source, Vector):
+                element = builder.extract_element(args[0], index)
+            else:
+                element = builder.load(builder.gep(context.make_array(source)(context, builder, args[0]).data, [index]))
+            picked = builder.insert_element(picked, element, lane)
         return picked
 
-    return vector(array, indices), build
+    return vector(source, indices), build
 
 
-def _has_avx512(context: Any) -> bool:
-    return "+avx512bw" in context.codegen().magic_tuple()[2].split(",")
+@intrinsic
+def pick_pairs(typing: Any, array: Any, indices: Any, index: Any) -> Any:
+    """Return ``pick`` of eight lanes from an array and from the array less its first element, in half the loads."""
+    both = UniTuple(Vector(array.dtype, 8), 2)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = builder.gep(context.make_array(indices)(context, builder, args[1]).data, [args[2]])
+        places = [builder.zext(builder.load(builder.gep(places, [I32(lane)])), args[2].type) for lane in range(8)]
+        pointers = [_pointer(context, builder, array, args[0], place, Vector(array.dtype, 2)) for place in places]
+        pairs = _join(builder, [builder.load(pointer, align=1) for pointer in pointers])
+        return context.make_tuple(builder, both, [_lanes(builder, pairs, pairs, range(k, 16, 2)) for k in (0, 1)])
+
+    return both(array, indices, types.intp), build
+
+
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
 def _lanes(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
@@ -99,10 +120,17 @@ def _lanes(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(listed)), listed))
 
 
+def _join(builder: Any, parts: list[Any]) -> Any:
+    """Emit the concatenation of a power of two of vectors."""
+    while len(parts) > 1:
+        parts = [_lanes(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
 @intrinsic
 def permutes_quickly(typing: Any) -> Any:
     """Return, as a constant, whether this processor has an instruction for ``permute``."""
-    return types.boolean(), lambda context, builder, signature, args: ir.IntType(1)(_has_avx512(context))
+    return types.boolean(), lambda context, builder, signature, args: ir.IntType(1)(_has(context, "avx512bw"))
 
 
 @intrinsic
@@ -112,17 +140,13 @@ def permute(typing: Any, table: Any, indices: Any) -> Any:
     name = "llvm.x86.avx512.vpermi2var." + {64: "q", 32: "d", 16: "hi"}[table.dtype.bitwidth] + ".512"
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if not _has_avx512(context):
+        if not _has(context, "avx512bw"):
             return ir.Constant(context.get_value_type(result), None)
         words = builder.bitcast(args[0], ir.VectorType(args[1].type.element, table.lanes))
         low, high = (_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
         parts = [_lanes(builder, args[1], args[1], range(at, at + lanes)) for at in range(0, indices.lanes, lanes)]
         parts = [call(builder, name, low.type, low, part, high) for part in parts]
-        while len(parts) > 1:
-            parts = [
-                _lanes(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)
-            ]
-        return builder.bitcast(parts[0], context.get_value_type(result))
+        return builder.bitcast(_join(builder, parts), context.get_value_type(result))
 
     return result(table, indices), build
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from sapwood.data.schema import Schema
 from sapwood.kernels.compile import i64, kernel, routine
-from sapwood.model.ensemble import LINKS, Ensemble
+from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import Features
+from sapwood.model.links import LINKS
 from sapwood.model.nodes import CHAINED, FLAG_BITS, LEAF, MASK, MASK_LEVELS, NODE, POOLED, Trees
 
 

@@ -6,20 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
 from sapwood.kernels.threads import spans, thread_map
+from sapwood.model.circuit import add_sums
 from sapwood.model.features import Features
+from sapwood.model.links import respond
 from sapwood.model.nodes import Trees
-from sapwood.model.small_trees import ROWS, Plan, add_sums, make_plan
+from sapwood.model.plan import ROWS, Plan, make_plan
 from sapwood.model.walk import ROW_ROOM, RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
 
-LINKS = ("identity", "log", "shares", "logit")
-_SIGNS, _FIRST = np.array([-1.0, 1.0]), np.array([1.0, 0.0])  # of two classes
-_FEW_ROWS = 16
-_PLAN_ROWS = 512  # from here on, a plan for the sweep pays for itself in one call
+FEW_ROWS = 16  # up to here, a row walks down many trees at once
+_PLAN_ROWS = 512  # fewer rows never pay for a plan, or for compiling its kernels
 _NO_SUMS, _NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
 
 
@@ -42,6 +41,10 @@ class Ensemble:
     def n_outputs(self) -> int:
         return self.intercept.size
 
+    @property
+    def leaves_per_tree(self) -> int:
+        return self.trees.nodes.size // self.trees.n_trees // 2 + 1
+
     @cached_property
     def used(self) -> np.ndarray:
         """The features that some split looks at."""
@@ -56,16 +59,15 @@ class Ensemble:
 
     def raw(self, table: Table, threads: int = 1) -> np.ndarray:
         """Return the predictions before the link, by rows and outputs."""
+        if table.n_rows <= FEW_ROWS:
+            return self.raw_of_rows(table.as_rows())
         sums = np.zeros((table.n_rows, self.n_outputs))
-        if table.n_rows <= _FEW_ROWS:
-            walk_rows(self.features.extend(table.as_rows()), np.empty(ROW_ROOM, np.int64), sums, *self._row_walk)
-            return sums
 
         def visit(walker: Walker, start: int, count: int) -> None:
             walk_block(self.trees, walker, count, sums[start : start + count].ravel(), _NO_LEAVES)
 
-        if (table.n_rows >= _PLAN_ROWS or "plan" in self.__dict__) and self.trees.n_trees > 3 and self.plan:
-            self._sweep(self.plan, table, sums, threads)
+        if self._wants_plan(table.n_rows) and self.plan:
+            self._run_circuit(self.plan, table, sums, threads)
         else:
             self.each_block(table, visit, threads)
         if self.divisor != 1:
@@ -73,10 +75,22 @@ class Ensemble:
         sums += self.intercept
         return sums
 
+    def raw_of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Return ``raw`` of a few rows of float64, which lie one after another."""
+        raw = np.empty((len(rows), self.intercept.size))
+        walk_rows(self.features.extend(rows), np.empty(ROW_ROOM, np.uint32), raw, *self._row_walk)
+        return raw
+
+    def _wants_plan(self, n_rows: int) -> bool:
+        """Return whether the circuit is the quicker, and the rows so far would have paid for making its plan."""
+        if self.trees.n_trees <= 3 or n_rows < self.leaves_per_tree // 8:
+            return False
+        self.__dict__["_rows_seen"] = seen = self.__dict__.get("_rows_seen", 0) + n_rows
+        return "plan" in self.__dict__ or (n_rows >= _PLAN_ROWS and seen >= 2 * self.leaves_per_tree)
+
     @cached_property
     def _row_walk(self) -> RowWalk:
         trees = self.trees
-        depth = max(1, (trees.nodes.size // trees.n_trees).bit_length() - 1)
         pool_starts = trees.pool_starts.astype(float)
         return RowWalk(
             trees.nodes.view(np.int64),
@@ -85,7 +99,6 @@ class Ensemble:
             pool_starts,
             self.intercept,
             float(self.divisor),
-            depth,
         )
 
     @cached_property
@@ -94,10 +107,11 @@ class Ensemble:
         n_levels[: len(self.schema.columns)] = self.schema.n_levels
         return make_plan(self.trees, n_levels, self.used, self.n_outputs)
 
-    def _sweep(self, plan: Plan, table: Table, sums: np.ndarray, threads: int) -> None:
-        threads = threads if table.n_rows * self.trees.n_trees > 500_000 else 1
+    def _run_circuit(self, plan: Plan, table: Table, sums: np.ndarray, threads: int) -> None:
+        work = plan.values.size // 32 + self.trees.n_trees + 8 * self.used.size  # for a row, in about 0.1 ns
+        threads = threads if table.n_rows * work > 2_000_000 else 1
         for first, count, layout in table.chunks():
-            blocks = min(-(-count // (ROWS * threads)), 1 + 40_000 // (self.trees.n_trees + 8 * self.used.size))
+            blocks = min(-(-count // (ROWS * threads)), 1 + 10_000 // work)
 
             def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
                 add_sums(plan, layout, self.features, span[0], sums[first + span[0] : first + span[1]])
@@ -119,8 +133,7 @@ class Ensemble:
 
         The blocks depend on the model and the table alone, so sums over them do not depend on the threads.
         """
-        per_tree = self.trees.nodes.size // self.trees.n_trees
-        size = max(512, min(per_tree // 2, table.n_rows // 16, 32_768))  # a large tree is read once a block
+        size = max(512, min(self.leaves_per_tree, table.n_rows // 16, 32_768))  # a large tree is read once a block
         size = max(16, min(size, (1 << 22) // max(self.used.size, 1), (1 << 31) // self.features.source.size))
         threads = threads if table.n_rows * self.trees.n_trees > 20_000 else 1
         results = []
@@ -146,14 +159,3 @@ class Ensemble:
     def gain_by_column(self) -> np.ndarray:
         """Return the sum of the gains of each column's splits, per tree for a forest."""
         return np.bincount(self.features.source, self._splits[:, 1], len(self.schema.columns)) / self.divisor
-
-
-def respond(link: str, raw: np.ndarray) -> np.ndarray:
-    if link in ("identity", "log"):
-        return raw[:, 0] if link == "identity" else np.exp(raw[:, 0])
-    if link == "shares":
-        return raw if raw.shape[1] > 1 else raw * _SIGNS + _FIRST
-    if raw.shape[1] == 1:
-        return expit(raw * _SIGNS)
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)

@@ -9,12 +9,29 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
-from sapwood.kernels.machine import trailing_zeros
-from sapwood.kernels.simd import bits, lane, lane_numbers, load, pick, resize, splat, store, view, where
+from sapwood.kernels.machine import count_ones, prefetch, trailing_zeros
+from sapwood.kernels.simd import (
+    bits,
+    gather,
+    lane,
+    lane_numbers,
+    load,
+    pick,
+    pick_pairs,
+    resize,
+    splat,
+    store,
+    view,
+    where,
+)
 from sapwood.model.features import Features, read_feature
 from sapwood.model.nodes import FLAG_BITS, LEAF, MASK, MASK_LEVELS, MISSING_LEFT, POOLED, Trees, add_leaf, goes_right
 
 GROUP = 256  # rows that step together
+_SIZE = GROUP + 8
+# Where each list starts in the room for a group. A walk's name is its row or its tree, and nodes count in int64.
+_NAMES, _NODES, _ROOTS, _CELLS, _ENDED_NAMES, _ENDED_NODES, _CUTS, _, _TESTS, _, _ROOM = range(0, 11 * _SIZE, _SIZE)
+_CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint32)  # by mask
 
 
 class Walker(NamedTuple):
@@ -24,12 +41,12 @@ class Walker(NamedTuple):
     active: np.ndarray  # an int64 for each row under way
     leaf: np.ndarray  # uint32: where each row ended
     rows: np.ndarray  # uint32: the caller's list of the rows that step together
-    lanes: np.ndarray  # uint32: for each walk, its row or tree, twice its node, its cell of `x` and twice its root
+    lanes: np.ndarray  # uint32: the lists of the walks under way
 
 
 def new_walker(n_features: int, n_rows: int) -> Walker:
     rows = n_rows + 8 * (n_rows >= 64)  # a power of two would put every feature in the same cache sets
-    leaf, listed, lanes = (np.empty(shape, np.uint32) for shape in (n_rows, GROUP, (4, GROUP + 16)))
+    leaf, listed, lanes = (np.empty(shape, np.uint32) for shape in (n_rows, GROUP, _ROOM))
     return Walker(np.empty((n_features, rows)), np.empty(GROUP + 8, np.int64), leaf, listed, lanes)
 
 
@@ -44,12 +61,10 @@ def read_block(layout: np.ndarray, features: Features, used: np.ndarray, start: 
 @routine
 def descend(nodes: np.ndarray, pool: np.ndarray, walker: Walker, count: int) -> None:
     """Take the first ``count`` of ``walker.rows`` from the root of one tree to its leaves, in ``walker.leaf``."""
-    for i in range(count):
-        walker.lanes[0, i], walker.lanes[1, i] = walker.rows[i], 0
-    x, steps = walker.x, 0 if nodes[0].test & LEAF else 6
-    _step_together(
-        nodes.view(np.int64), pool, None, x, x.shape[1], walker.lanes, walker.active, walker.leaf, count, steps
-    )
+    for i in range(0, count, 8):
+        store(walker.lanes, _NAMES + i, load(walker.rows, i, 8))
+        store(walker.lanes, _NODES + i, splat(u32(0), 8))
+    _step_together(nodes.view(np.int64), pool, None, walker.x, walker.x.shape[1], walker.lanes, walker.leaf, count)
 
 
 @inline
@@ -60,43 +75,48 @@ def _step_together(
     x: np.ndarray,
     stride: int,
     lanes: np.ndarray,
-    tests: np.ndarray,
     leaf: np.ndarray,
     count: int,
-    steps: int,
 ) -> None:
     """Walk many rows down one tree or, given the trees' ``pool_starts``, one row down many trees.
 
-    A walk that has arrived marks time until the next roll call, so that a step has no branch and no store that
-    depends on it. Nodes are read as two int64 ``words``: the cut, then the test and the child.
+    Nodes are read as two int64 ``words``: the cut, then the test and the child. They are fetched in a loop of their
+    own, because some processors hold back every load until they know where the stores before it go.
     """
-    who, at, cells, roots = lanes[0], lanes[1], lanes[2], lanes[3]
+    ended = 0
     while count:
-        store(who, count, splat(who[0], 8))
-        store(at, count, splat(at[0], 8))
-        store(roots, count, splat(roots[0], 8))
-        for _ in range(steps):
-            for i in range(0, count, 8):
-                word = pick(words[1:], at, i, 8)
-                test = resize(word, np.uint32)
-                store(tests, i, word)
-                cell = where(test & LEAF == 0, test >> FLAG_BITS, 0)
-                store(cells, i, cell * stride + load(who, i, 8) if pool_starts is None else cell)
-            for i in range(0, count, 8):
-                word, cut = load(tests, i, 8), view(pick(words, at, i, 8), np.float64)
-                if pool_starts is not None and bits(word & POOLED != 0):
-                    cut = where(word & POOLED != 0, cut + pick(pool_starts, who, i, 8), cut)
-                child = resize((word >> 32) + go_right(cut, word, pool, pick(x, cells, i, 8)) << 1, np.uint32)
-                child = child if pool_starts is None else child + load(roots, i, 8)
-                store(at, i, where(word & LEAF == 0, child, load(at, i, 8)))
-        kept, steps = 0, 3
-        for i in range(count):
-            one, place = who[i], at[i]
-            who[u64(kept)], at[u64(kept)], leaf[one] = one, place, place >> 1
+        store(lanes, _NAMES + count, splat(u32(0), 8))
+        store(lanes, _NODES + count, splat(u32(0), 8))
+        for i in range(0, count, 8):
+            cut, word = pick_pairs(words, lanes, _NODES + i)
+            store(lanes, _CUTS + 2 * i, view(cut, np.uint32))
+            store(lanes, _TESTS + 2 * i, view(word, np.uint32))
+            test = resize(word, np.uint32)
+            cell = where(test & LEAF == 0, test >> FLAG_BITS, 0)
+            store(lanes, _CELLS + i, cell * stride + load(lanes, _NAMES + i, 8) if pool_starts is None else cell)
+        kept = 0
+        for i in range(0, count, 8):
+            cut, word = (
+                view(load(lanes, _CUTS + 2 * i, 16), np.float64),
+                view(load(lanes, _TESTS + 2 * i, 16), np.int64),
+            )
+            if pool_starts is not None and bits(word & (POOLED | LEAF) == POOLED):
+                cut = where(word & POOLED != 0, cut + pick(pool_starts, lanes, _NAMES + i, 8), cut)
+            child = resize((word >> 32) + go_right(cut, word, pool, pick(x, lanes, _CELLS + i, 8)) << 1, np.uint32)
+            real, names = 255 >> max(i + 8 - count, 0), load(lanes, _NAMES + i, 8)
+            going = bits(word & LEAF == 0) & real
+            onward, arrived = load(_CHOSEN_FIRST, 8 * going, 8), load(_CHOSEN_FIRST, 8 * (going ^ real), 8)
+            store(lanes, _ENDED_NAMES + ended, gather(names, arrived))
+            store(lanes, _ENDED_NODES + ended, gather(load(lanes, _NODES + i, 8), arrived))
             if pool_starts is not None:
-                roots[u64(kept)] = roots[i]
-            kept += words[u64(place + 1)] & LEAF == 0
+                child += load(lanes, _ROOTS + i, 8)
+                store(lanes, _ROOTS + kept, gather(load(lanes, _ROOTS + i, 8), onward))
+            store(lanes, _NAMES + kept, gather(names, onward))
+            store(lanes, _NODES + kept, gather(child, onward))
+            kept, ended = kept + count_ones(going), ended + count_ones(going ^ real)
         count = kept
+    for i in range(ended):
+        leaf[lanes[_ENDED_NAMES + i]] = lanes[_ENDED_NODES + i] >> 1
 
 
 @inline
@@ -128,14 +148,19 @@ def walk_block(trees: Trees, walker: Walker, count: int, out: np.ndarray, leaves
     width = out.size // count
     for tree in range(trees.starts.size - 1):
         nodes, pool = trees.nodes[trees.starts[tree] :], trees.pool[trees.pool_starts[tree] :]
+        size = trees.starts[tree + 1] - trees.starts[tree]
+        for i in range(0, size if size < 32 * count else 0, 4):  # the rows will need most of it, in no order
+            prefetch(nodes, i)
         for first in range(0, count, GROUP):
             stop = min(first + GROUP, count)
             for row in range(first, stop):
                 walker.rows[row - first] = row
             descend(nodes, pool, walker, stop - first)
             for row in range(first, stop):
-                if width:
-                    node = nodes[walker.leaf[row]]
+                node = nodes[walker.leaf[u64(row)]]
+                if width == 1 and not node.test & POOLED:  # with an address that waits for no load
+                    out[u64(row)] += node.cut
+                elif width:
                     add_leaf(node.cut, i64(node.test), pool, 1.0, out, row * width)
                 else:
                     leaves[row, tree] = walker.leaf[row]
@@ -150,10 +175,9 @@ class RowWalk(NamedTuple):
     pool_starts: np.ndarray  # as floats, like a cut
     intercept: np.ndarray
     divisor: float
-    first_steps: int
 
 
-ROW_ROOM = 4 * (GROUP + 16)  # int64
+ROW_ROOM = _ROOM + GROUP
 
 
 @kernel
@@ -167,23 +191,30 @@ def walk_rows(
     pool_starts: np.ndarray,
     intercept: np.ndarray,
     divisor: float,
-    first_steps: int,
 ) -> None:
     """Write the raw predictions of a few rows of features."""
-    size, n_trees = GROUP + 16, starts.size - 1
-    tests, small = room[:size], room[size:].view(np.uint32)
-    lanes, leaf = (small[:size], small[size:], small[2 * size :], small[3 * size :]), small[4 * size :]
+    n_trees, leaf = starts.size - 1, room[_ROOM:]
     for row in range(out.shape[0]):
-        sums = out[row]
+        sums, only = out[row], 0.0  # a single output is added up in a register
+        for k in range(sums.size):
+            sums[k] = 0.0
         for first in range(0, n_trees, GROUP):
             count, group = min(GROUP, n_trees - first), words[2 * starts[first] :]
             for tree in range(count):
-                lanes[0][tree] = tree
-                lanes[1][tree] = lanes[3][tree] = 2 * (starts[u64(first + tree)] - starts[first])
-            _step_together(group, pool, pool_starts[first:], x[row], 1, lanes, tests, leaf, count, first_steps)
+                root = 2 * (starts[u64(first + tree)] - starts[first])
+                room[_NAMES + tree], room[_NODES + tree], room[_ROOTS + tree] = tree, root, root
+            _step_together(group, pool, pool_starts[first:], x[row], 1, room, leaf, count)
             for tree in range(count):
                 at = u64(2 * leaf[tree])
                 cut, test = group.view(np.float64)[at], i64(u32(group[at + u64(1)]))
-                add_leaf(cut + pool_starts[first + tree] if test & POOLED else cut, test, pool, 1.0, sums, 0)
+                if test & POOLED:
+                    sums[0] += only
+                    add_leaf(cut + pool_starts[first + tree], test, pool, 1.0, sums, 0)
+                    only, sums[0] = sums[0], 0.0
+                elif test >> FLAG_BITS:
+                    sums[test >> FLAG_BITS] += cut
+                else:
+                    only += cut
+        sums[0] = only
         for k in range(sums.size):
             sums[k] = sums[k] / divisor + intercept[k]

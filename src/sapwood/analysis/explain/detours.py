@@ -51,7 +51,8 @@ def output_changes(
     each row to some of a forest's trees.
     """
     has_lookups = model.features.source.size > table.n_columns  # as only boosted trees have
-    is_swept = model.trees.n_trees > 3 and table.n_columns <= _SWEPT_COLUMNS and not counted.size and model.plan
+    is_small = model.trees.n_trees > 3 and model.leaves_per_tree <= 256
+    is_swept = is_small and table.n_columns <= _SWEPT_COLUMNS and not counted.size and model.plan
     if has_lookups or is_swept:
         after = [[model.raw(table.replace({j: x}), threads) for x in values] for j, values in columns.items()]
         return (np.array(after) - model.raw(table, threads)) * model.divisor
