@@ -31,5 +31,9 @@ def same_model(one, other):
         assert getattr(one.ensemble_, name) == getattr(other.ensemble_, name)
     for name in ("features", "trees", "intercept"):
         np.testing.assert_equal(getattr(one.ensemble_, name), getattr(other.ensemble_, name))
-    np.testing.assert_equal(*({**model._to_save(), "notes_": None} for model in (one, other)))
+    fitted = [{**model._to_save(), "notes_": None} for model in (one, other)]
+    if "oob_curve_" in fitted[0]:  # which is summed part by part, up to its last point
+        np.testing.assert_allclose(*(model.pop("oob_curve_") for model in fitted), rtol=1e-12)
+        assert one.oob_error_ == other.oob_error_
+    np.testing.assert_equal(*fitted)
     return True

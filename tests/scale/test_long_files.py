@@ -72,7 +72,7 @@ def test_the_last_rows_of_a_long_file_decide_its_columns_too(tmp_path, small_par
     expected, notes = read_with_notes(path)
     small_parts()
     table, long_notes = long.read_any_length(path, ReadOptions(), [], [])
-    assert isinstance(table, long.FileFrame) and len(table.parts().sizes) > 3
+    assert isinstance(table, long.FileFrame) and len(table.parts().items) > 3
     assert long_notes == notes and len(notes) == 4
     assert pd.DataFrame({name: table[name] for name in table.columns}).astype(object).equals(expected.astype(object))
 

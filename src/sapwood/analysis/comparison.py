@@ -15,6 +15,7 @@ from sapwood.analysis.fitting import task_of
 from sapwood.analysis.problem import Problem, infer_task, make_problem, with_test
 from sapwood.analysis.splits import HELD_SHARE, Plan, hold_out_plan, make_plan
 from sapwood.analysis.trials import Entry
+from sapwood.cluster import place
 from sapwood.errors import InputError
 from sapwood.estimators.forest import Forest
 
@@ -164,6 +165,7 @@ def compare(
     tasks = {task_of(model) for model in given.values() if not isinstance(model, str)} | ({task} if task else set())
     if len(tasks) > 1:
         raise InputError("The models, and task if it is given, must all be for regression or all for classification.")
+    X, y, sample_weight, groups, time = place(X, y, sample_weight, groups, time)
     task = tasks.pop() if tasks else infer_task(y)
     problem, test = with_test(make_problem(X, y, task, sample_weight, groups, time), test)
     given = given or _by_name(
@@ -196,8 +198,8 @@ def _by_name(models: Any) -> dict[str, Any]:
     if not pairs:
         raise InputError("models is empty.")
     named: dict[str, Any] = {}
-    for place, (name, model) in enumerate(pairs, 1):
-        named[f"{name} {place}" if name in named else name] = model
+    for number, (name, model) in enumerate(pairs, 1):
+        named[f"{name} {number}" if name in named else name] = model
     return named
 
 

@@ -14,7 +14,7 @@ from sapwood.analysis.problem import Problem
 from sapwood.analysis.result import Result
 from sapwood.analysis.splits import Plan, thinned
 from sapwood.analysis.stopwatch import working_seconds
-from sapwood.analysis.trials import Entry, Judge, Scores
+from sapwood.analysis.trials import Entry, Judge, Scores, measure
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.boost import Boost
@@ -134,7 +134,7 @@ class Contest:
         if plan.final and isinstance(test := plan.final[0].held, Problem):
             began = working_seconds()
             model, seconds = self.best, working_seconds() - began
-            found = self.judge.measure(test, [forecast(model, test)])[..., None]
+            found = measure(self.judge.metrics, test, [forecast(model, test)])[..., None]
             return Scores(found[:, 0], found[:, 1], np.full((1, 1), seconds), np.ones(1), plan.final)
         outer, is_scored = range(len(plan.final)), self._is_final_scored
         if not (plan.inner and self.has_choice):

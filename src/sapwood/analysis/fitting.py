@@ -46,7 +46,8 @@ class Trainer:
         key = repr((getattr(model, "class_weight", None), model.categorical_features))
         if key not in self._prepared:
             self._prepared[key] = model.prepare(rows.X, rows.target, rows.weight, rows.groups)
-        model.n_jobs = threads or model.n_jobs
+        if threads and not self._prepared[key].table.is_remote:  # workers have threads of their own
+            model.n_jobs = threads
         return model.fit_prepared(self._prepared[key])
 
     def _inner_cv(self, model: Any) -> Any:

@@ -14,6 +14,7 @@ from sapwood.analysis.problem import make_problem
 from sapwood.analysis.result import Result
 from sapwood.analysis.splits import random_splits
 from sapwood.analysis.trials import Entry, Judge, Scores
+from sapwood.cluster import place
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 
@@ -31,10 +32,10 @@ class Stability(Result):
 
     _drawn_by = "selection_plots.draw_stability"
 
-    def __init__(self, model: Any, judge: Judge, scores: Scores, facts: list[dict[str, Any]]) -> None:
+    def __init__(self, model: Any, judge: Judge, scores: Scores) -> None:
         self._model, self._judge, self.metric, self.splits = model, judge, judge.metrics[0], scores.splits
         losses = scores.losses[0, 0]
-        self.table = pd.DataFrame([{"loss": loss, **fact} for loss, fact in zip(losses, facts, strict=True)])
+        self.table = pd.DataFrame([{"loss": loss, **scores.facts[at]} for at, loss in enumerate(losses)])
         self.table.index.name = "split"
         self.size_name = next((name for name in _SIZES if name in self.table), None)
         self.loss_, self.se_ = float(scores.loss[0, 0]), float(scores.se[0, 0])
@@ -78,6 +79,7 @@ def stability(
     n_jobs: int | None = None,
 ) -> Stability:
     """Split the rows at random, fit and test, many times over. The loss is mean squared error or the error rate."""
+    X, y, sample_weight, groups = place(X, y, sample_weight, groups)
     problem, seed = make_problem(X, y, task_of(model), sample_weight, groups), as_seed(random_state)
     splits = random_splits(problem, repeats, test_size, seed)
     if not splits:
@@ -87,9 +89,8 @@ def stability(
     model.set_params(**dict.fromkeys(unseeded, seed % 2**32))
     metric = metric or plain_metric(problem.classes).name
     judge = make_judge(problem, metric, [model], n_jobs)
-    facts: list[dict[str, Any]] = [{} for _ in splits]
-    scores = judge.run([Entry(model)], splits, "Repeating the split", lambda at, fit: facts[at].update(_facts(fit)))
-    return Stability(model, judge, scores, facts)
+    scores = judge.run([Entry(model)], splits, "Repeating the split", _facts)
+    return Stability(model, judge, scores)
 
 
 def _facts(model: Any) -> dict[str, Any]:

@@ -5,8 +5,9 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from sapwood.kernels.threads import thread_map
 
 _ENOUGH_SPLITS = 5  # from here on their spread gives a standard error without a jackknife
 _CELLS_FOR_A_THREAD = 2_000_000  # larger fits take turns on all threads, so that only one is in memory
+_CELLS_FOR_A_WORKER = 20_000_000  # larger fits take turns on a whole cluster, so that their rows stay in place
 
 
 class Entry(NamedTuple):
@@ -52,6 +54,7 @@ class Scores:
     seconds: np.ndarray  # of a fit, by candidate and split
     weights: np.ndarray  # of each split's held-out rows
     splits: list[Split]
+    facts: dict[int, Any] = field(default_factory=dict)
 
     def on(self, splits: Any, candidates: Any = slice(None)) -> "Scores":
         """Return the scores on some splits. With a candidate for each, they are those of one mixed candidate."""
@@ -92,6 +95,31 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.where(known, values, 0) @ weights / (known @ weights)
 
 
+def measure(metrics: Sequence[Metric], rows: Problem, staged: Any, variance: bool = True) -> np.ndarray:
+    """Return, by metric, the loss and its variance at each stage of some forecasts."""
+    truth = rows.truth
+    return np.concatenate([[metric.measure(truth, run, variance) for metric in metrics] for run in staged], axis=2)
+
+
+class _Trial(NamedTuple):
+    """One fit, and all that it takes to score it, so that it can go to another machine."""
+
+    trainer: Trainer
+    entry: Entry
+    tests: list[tuple[Problem, bool]]  # the rows, and whether they are scored out of bag
+    metrics: Sequence[Metric]
+    variance: bool
+    inspect: Callable[[Any], Any] | None
+
+    def run(self, threads: int) -> tuple[float, list[np.ndarray], Any]:
+        began = working_seconds()
+        model = self.trainer.fit(self.entry.tried, threads)
+        seconds = working_seconds() - began
+        staged = ((rows, forecasts(model, rows, self.entry.counts, oob, threads)) for rows, oob in self.tests)
+        measured = [measure(self.metrics, *pair, self.variance) for pair in staged]
+        return seconds, measured, self.inspect and self.inspect(model)
+
+
 @dataclass(frozen=True, eq=False)
 class Judge:
     problem: Problem
@@ -99,52 +127,56 @@ class Judge:
     threads: int
 
     def run(
-        self, entries: Sequence[Entry], splits: list[Split], what: str, inspect: Callable[[int, Any], Any] | None = None
+        self, entries: Sequence[Entry], splits: list[Split], what: str, inspect: Callable[[Any], Any] | None = None
     ) -> Scores:
-        """Score each entry on each split, calling ``inspect(split, fitted model)`` on the way.
+        """Score each entry on each split. The scores' ``facts`` are ``inspect(fitted model)``, by split.
 
-        Splits with the same training rows share their fits. Small fits get a thread each.
+        Splits with the same training rows share their fits. Small fits get a thread each, here or on a cluster.
         """
         by_rows = defaultdict(list)
         for index, split in enumerate(splits):
             by_rows[hashlib.sha256(split.train.tobytes()).digest()].append(index)
         starts = np.cumsum([0, *(entry.size for entry in entries)])
         found = np.empty((len(self.metrics), 2, starts[-1], len(splits)))
-        seconds, weights = np.empty(found.shape[2:]), np.empty(len(splits))
+        seconds, weights, facts = np.empty(found.shape[2:]), np.empty(len(splits)), {}
         jobs = [(sharing, e) for sharing in by_rows.values() for e in range(len(entries))]
-        cells = max((split.train.size for split in splits), default=0) * self.problem.frame.n_columns
-        abreast = len(jobs) >= 3 * self.threads and cells <= _CELLS_FOR_A_THREAD
-        threads = 1 if abreast else self.threads
+        abreast, threads, do = self._share_out(len(jobs), max((split.train.size for split in splits), default=0))
         done: list[object] = []
-        trainer = lru_cache(self.threads + 1)(lambda index: Trainer(self.problem, splits[index].train))
-        held_rows = lru_cache(2 * self.threads + 2)(lambda index: self._held_rows(splits[index]))
+        trainer = lru_cache(abreast + 1)(lambda index: Trainer(self.problem, splits[index].train))
+        held_rows = lru_cache(2 * abreast + 2)(lambda index: self._held_rows(splits[index]))
 
         def run_job(job: tuple[list[int], int]) -> None:
             sharing, e = job
             report_progress(what, len(done), len(jobs))
-            began, candidates = working_seconds(), slice(starts[e], starts[e + 1])
+            tests = [(held_rows(index), splits[index].held is None) for index in sharing]
+            trial = _Trial(trainer(sharing[0]), entries[e], tests, self.metrics, len(splits) < _ENOUGH_SPLITS, inspect)
             with watching(lambda *_: None) if len(jobs) > 1 else nullcontext():
-                model = trainer(sharing[0]).fit(entries[e].tried, threads)
-            seconds[candidates, sharing] = working_seconds() - began
-            for index in sharing:
-                rows, out_of_bag = held_rows(index), splits[index].held is None
-                staged = forecasts(model, rows, entries[e].counts, out_of_bag, threads)
-                found[:, :, candidates, index] = self.measure(rows, staged, len(splits) < _ENOUGH_SPLITS)
+                took, measured, fact = do(trial.run, threads)
+            candidates = slice(starts[e], starts[e + 1])
+            for index, (rows, _), figures in zip(sharing, tests, measured, strict=True):
+                found[:, :, candidates, index], seconds[candidates, index], facts[index] = figures, took, fact
                 weights[index] = rows.n_rows if rows.weight is None else rows.weight.sum()
-                if inspect:
-                    inspect(index, model)
             done.append(job)
 
         with warnings.catch_warnings(), threadpool_limits(threads, "blas"):  # or a linear fit spins on every core
             warnings.simplefilter("ignore", UndefinedMetricWarning)
-            thread_map(run_job, jobs, self.threads if abreast else 1)
+            thread_map(run_job, jobs, abreast)
         report_progress(what, len(jobs), len(jobs))
-        return Scores(found[:, 0], found[:, 1], seconds, weights, splits)
+        return Scores(found[:, 0], found[:, 1], seconds, weights, splits, facts)
 
-    def measure(self, rows: Problem, staged: Any, variance: bool = True) -> np.ndarray:
-        """Return, by metric, the loss and its variance at each stage of some forecasts."""
-        truth = rows.truth
-        return np.concatenate([[m.measure(truth, run, variance) for m in self.metrics] for run in staged], axis=2)
+    def _share_out(self, n_jobs: int, n_rows: int) -> tuple[int, int, Callable[[Callable[[int], Any], int], Any]]:
+        """Return how many fits run at a time, the threads of each, and the function that runs one on so many."""
+        frame = self.problem.frame
+        cells = n_rows * frame.n_columns
+        if getattr(frame, "is_remote", False) and n_jobs:
+            from sapwood.cluster.jobs import Jobs
+
+            jobs = Jobs(frame.parts().workers)
+            if cells <= (_CELLS_FOR_A_WORKER if n_jobs >= jobs.n_seats else _CELLS_FOR_A_THREAD):
+                return jobs.n_seats, max(1, jobs.n_seats // n_jobs), jobs.run
+        elif n_jobs >= 3 * self.threads and cells <= _CELLS_FOR_A_THREAD:
+            return self.threads, 1, call
+        return 1, self.threads, call
 
     def _held_rows(self, split: Split) -> Problem:
         if isinstance(split.held, Problem):

@@ -16,6 +16,7 @@ from sapwood.analysis.fitting import task_of
 from sapwood.analysis.problem import make_problem, with_test
 from sapwood.analysis.splits import Plan, Split, make_plan
 from sapwood.analysis.trials import Entry, Scores
+from sapwood.cluster import place
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
@@ -88,6 +89,7 @@ def tune(
             numbers are simpler, except for minimum sizes and penalties.
     """
     check("rule", rule, one_of("min", "1se"))
+    X, y, sample_weight, groups, time = place(X, y, sample_weight, groups, time)
     problem, test = with_test(make_problem(X, y, task_of(model), sample_weight, groups, time), test)
     cells, entries = _expand(model, _checked(grid))
     by_default = cv is None and repeats is None and test_size is None

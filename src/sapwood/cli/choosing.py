@@ -70,7 +70,7 @@ def tune(
     grid = grid or {name: values for name, values in _GRIDS[family].items() if name not in job.settings}
     model = make_models([family], job.classify, job.settings)[family]
     with working("Trying settings"):
-        result = sapwood.tune(model, job.X, job.y, grid, rule, **job.holding_out, **_splits(splitting))
+        result = sapwood.tune(model, job.placed, job.y, grid, rule, **job.holding_out, **_splits(splitting))
         error = {"loss": result.loss_, "se": result.se_, "constant_loss": result.constant_loss_}
     _keep(result, out, plot)
     if as_json:

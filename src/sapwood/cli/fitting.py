@@ -32,7 +32,7 @@ def fit(
             result = run_comparison(job, models, with_baseline=family == "auto" or page is not None)
             model, comparison = result.best_, result.summary()
         else:
-            model = models[family].fit(job.X, job.y, job.weight, job.groups)
+            model = models[family].fit(job.placed, job.y, job.weight, job.groups)
     if out:  # before anything is printed: a closed pipe must not cost the model
         model.save(out)
     if page:
@@ -48,7 +48,7 @@ def fit(
 def run_comparison(job: Job, models: dict[str, Estimator], with_baseline: bool = True, **splits: Any) -> Any:
     baseline = "logistic" if job.classify else "linear"
     entrants = {baseline: baseline} if with_baseline else {}
-    return sapwood.compare(job.X, job.y, entrants | models, task=job.task, **job.holding_out, **splits)
+    return sapwood.compare(job.placed, job.y, entrants | models, task=job.task, **job.holding_out, **splits)
 
 
 def _write_report(model: Estimator, job: Job, page: str) -> None:

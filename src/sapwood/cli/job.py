@@ -9,10 +9,11 @@ import pandas as pd
 
 from sapwood.analysis.problem import infer_task
 from sapwood.cli import screen
-from sapwood.cli.options import Learning, Reading
+from sapwood.cli.options import Learning, Reading, until_the_end
 from sapwood.cli.progress import working
 from sapwood.cli.settings import match_columns, parse_settings
 from sapwood.cli.tables import Rows, read_options, read_rows, refuse_rows, with_target
+from sapwood.cluster import connect
 from sapwood.data.files import match_name
 from sapwood.data.files.long import FileFrame, read_any_length
 from sapwood.data.files.names import listed
@@ -33,6 +34,7 @@ _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date",
 @dataclass(frozen=True)
 class Job:
     X: Frame
+    placed: Any  # the same table, on the cluster if there is one
     y: pd.Series
     classify: bool
     schema: Schema
@@ -69,6 +71,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     settings: dict[str, Any] = {"random_state": learning.seed, "n_jobs": learning.threads} | parse_settings(
         learning.settings
     )
+    send = until_the_end.enter_context(connect(learning.scheduler)) if learning.scheduler else None
     table, roles = _read(learning, reading, settings.get("categorical_features") or [])
     table = with_target(table, roles["--target"])
     y = table[roles["--target"]]
@@ -87,7 +90,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     _describe(X, y, classify, schema, int(gaps[gaps < len(X)].sum()))
     classes = y.unique().tolist() if classify else None
     test = None if learning.test is None else read_rows(learning.test, reading, schema, str(y.name), classes)
-    return Job(X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
+    return Job(X, send(X) if send else X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
 
 
 def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[Frame, dict[str, str]]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from sapwood.cli import screen
 from sapwood.cli.commands import app
-from sapwood.errors import InputError
+from sapwood.errors import ClusterError, InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: screen.note(f"Warning: {message}")
             app(arguments, prog_name="sapwood")
-    except (InputError, MemoryError, OSError) as error:
+    except (InputError, ClusterError, MemoryError, OSError) as error:
         screen.note(f"Error: {_cause(error)}")
         sys.exit(2)
     finally:

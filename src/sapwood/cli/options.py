@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from typing import Annotated, Any, Literal
@@ -9,6 +10,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 Family = Literal["tree", "bagging", "forest", "boost"]
+
+until_the_end = ExitStack()  # of the command, such as a connection that one of its options opened
 
 _TABLE = "A CSV, TSV, Parquet, JSON or xlsx file, or - for standard input."
 TablePath = Annotated[str, Argument(metavar="TABLE", help=_TABLE, show_default=False)]
@@ -52,6 +55,7 @@ class Learning:
     metric: Metric = None
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the model and the held-out rows.")] = 0
     threads: Threads = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Fit on the Dask cluster at this address.")] = None
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,8 @@ def spread(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**given: Any) -> None:
         gathered = {name: kinds[name](*map(given.pop, fields)) for name, fields in groups.items()}
-        command(**given, **gathered)
+        with until_the_end:
+            command(**given, **gathered)
 
     run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

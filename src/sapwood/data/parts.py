@@ -6,37 +6,77 @@ part ends and the next begins.
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
-from sapwood.data.frames import Frame
+from sapwood.data.frames import Frame, is_pandas
 from sapwood.data.table import Table, join_tables
+
+Step = tuple[Callable[..., Any], tuple[Any, ...]]  # a function of a part, and its further arguments
+
+
+class Part(NamedTuple):
+    """The recipe of a part. It is followed anew at each use, so only one part is ever in memory."""
+
+    size: int
+    source: Callable[[], Any]
+    steps: tuple[Step, ...] = ()
+
+    def make(self) -> Any:
+        return run_steps(self.source(), self.steps)
+
+    def then(self, size: int, function: Callable[..., Any], *arguments: Any) -> "Part":
+        return Part(size, self.source, (*self.steps, (function, arguments)))
+
+
+def run_steps(part: Any, steps: tuple[Step, ...]) -> Any:
+    for function, arguments in steps:
+        part = function(part, *arguments)
+    return part
 
 
 class Parts:
-    """``make(index)`` returns a part. It is called anew each time, so only one part is ever in memory."""
-
     is_remote = False
 
-    def __init__(self, sizes: Sequence[int], make: Callable[..., Any]) -> None:
-        self.sizes, self._make = list(sizes), make
-        self.bounds = np.cumsum([0, *sizes])
+    def __init__(self, items: Sequence[Part]) -> None:
+        self.items = list(items)
+        self.bounds = np.cumsum([0, *(part.size for part in items)])
+
+    @staticmethod
+    def of(whole: Any, size: int) -> "Parts":
+        return Parts([Part(size, lambda: whole)])
+
+    def like(self, items: Sequence[Part]) -> Self:
+        """Return other parts in the same place."""
+        return type(self)(items)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._make, range(len(self.sizes)))
+        return map(Part.make, self.items)
 
-    def map(self, function: Callable[..., Any], *by_part: Sequence[Any], sizes: Sequence[int] | None = None) -> "Parts":
+    def map(self, function: Callable[..., Any], *by_part: Sequence[Any], sizes: Sequence[int] | None = None) -> Self:
         """Return ``function(part, *its arguments)`` of each part, lazily. ``sizes`` are for one that drops rows."""
-        return Parts(sizes or self.sizes, lambda i: function(self._make(i), *(given[i] for given in by_part)))
+        given = zip(self.items, sizes or [part.size for part in self.items], *by_part, strict=True)
+        return self.like([part.then(size, function, *arguments) for part, size, *arguments in given])
 
     def reduce(self, combine: Callable[[list[Any]], Any]) -> Any:
         """Return ``combine`` of all parts at once, computed where they lie."""
         return combine(list(self))
 
     def followed_by(self, other: "Parts") -> "Parts":
-        count = len(self.sizes)
-        return Parts(self.sizes + other.sizes, lambda i: self._make(i) if i < count else other._make(i - count))
+        return self.like(self.items + other.items)
+
+    def within(self, runs: Sequence[tuple[int, int]], cut: Callable[[Any, int, int], Any]) -> Self:
+        """Return ``cut(part, start, stop)`` for each piece of a part in these runs of rows."""
+        pieces = []
+        for start, stop in runs:
+            for index in range(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop)):
+                part, first = self.items[index], int(self.bounds[index])
+                low, high = max(start - first, 0), min(stop - first, part.size)
+                pieces.append(part.then(high - low, cut, low, high))
+        return self.like(pieces)
 
     def split(self, by_row: np.ndarray) -> list[np.ndarray]:
         """Return each part's share of an array whose last axis is the rows."""
@@ -77,7 +117,7 @@ class PartedTable(Table):
         return taken if np.array_equal(rising, rows) else taken.take(places)
 
     def append(self, other: Table) -> Table:
-        more = other.parts if isinstance(other, PartedTable) else Parts([other.n_rows], lambda _: other)
+        more = other.parts if isinstance(other, PartedTable) else Parts.of(other, other.n_rows)
         return PartedTable(self.parts.followed_by(more), self.n_columns)
 
     def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
@@ -117,7 +157,7 @@ class PartedFrame:
         return parts.map(_rows_of, masks, sizes=[int(np.count_nonzero(mask)) for mask in masks])
 
     def _holding(self, columns: list[int] | None) -> Parts:
-        raise NotImplementedError
+        return self._parts if columns is None else self._parts.map(partial(_columns_of, columns))
 
     def take(self, rows: np.ndarray) -> Any:
         """Return the rows at these rising positions, still in parts."""
@@ -134,6 +174,16 @@ class PartedFrame:
 def as_frame(source: Any) -> Any:
     """Return a table as a ``Frame``, unless it is in parts."""
     return source if isinstance(source, PartedFrame) else Frame(source)
+
+
+def _columns_of(columns: list[int], part: Any) -> Any:
+    """Text becomes categories, which are quicker to move and have the same levels."""
+    if isinstance(part, pa.Table):
+        return part.select(columns)
+    if not is_pandas(part):
+        return (part.tocsr() if hasattr(part, "tocsr") else part)[:, columns]
+    part = part.iloc[:, columns]
+    return part.astype({name: "category" for name, kind in part.dtypes.items() if kind.name in ("str", "string")})
 
 
 def _rows_of(part: Any, mask: np.ndarray) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
+from sapwood.cluster import by_partition, place
 from sapwood.data.fingerprint import recognise, take_fingerprint
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
@@ -49,6 +50,7 @@ class Estimator(BaseEstimator):
         class_weight = getattr(self, "class_weight", None)
         classify, columns = isinstance(self, Classifier), self.categorical_features
         known = (self.schema_, getattr(self, "classes_", None)) if self._carries_on else (None, None)
+        X, y, sample_weight, groups = place(X, y, sample_weight, groups)
         return make_training(X, y, classify, sample_weight, groups, class_weight, columns, *known)
 
     def fit_prepared(self, training: Training, **options: Any) -> Self:
@@ -148,11 +150,13 @@ class Estimator(BaseEstimator):
             return model.raw_of_rows(X.astype(np.float64, "C"))
         return model.raw(self.encode(X), self._threads)
 
+    @by_partition
     def predict_raw(self, X: Any) -> np.ndarray:
         """Return predictions before the link: one for each row or, with over two classes, for each class too."""
         raw = self._raw(X)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
+    @by_partition
     def apply(self, X: Any) -> np.ndarray:
         """Return the leaf of each row in each tree, as the ``node`` of ``nodes()``."""
         return self._model.leaves(self.encode(X), self._threads)
@@ -191,6 +195,7 @@ class Estimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, Estimator):
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """Return a number for each row."""
         return self._model.respond(self._raw(X))
@@ -199,10 +204,12 @@ class Regressor(RegressorMixin, Estimator):
 class Classifier(ClassifierMixin, Estimator):
     classes_: np.ndarray
 
+    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of ``classes_``."""
         return self._model.respond(self._raw(X))[:, : self.classes_.size]
 
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)

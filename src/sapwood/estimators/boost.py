@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from sapwood.cluster import by_partition
 from sapwood.data.training import Training
 from sapwood.engine.boost.inputs import MAX_BINS
 from sapwood.errors import InputError
@@ -215,6 +216,7 @@ class BoostRegressor(Regressor, Boost):
         "loss": allow.one_of(*REGRESSION_LOSSES) | allow.FUNCTION
     }
 
+    @by_partition
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Return a number for each row."""
         return self._model.respond(self._raw(X, offset))
@@ -223,6 +225,7 @@ class BoostRegressor(Regressor, Boost):
         """Yield the predictions after each round."""
         return self._stages(X, offset)
 
+    @by_partition
     def predict_interval(self, X: Any, coverage: float = 0.9, offset: Any = None) -> np.ndarray:
         """Return bounds that hold about ``coverage`` of new targets, on average over rows like the held-out ones."""
         table = self.encode(X)
@@ -265,10 +268,12 @@ class BoostClassifier(Classifier, Boost):
     ) -> None:
         self._keep(locals())
 
+    @by_partition
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Return each row's probability of each of ``classes_``."""
         return self._model.respond(self._raw(X, offset))[:, : self.classes_.size]
 
+    @by_partition
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Return each row's likeliest class."""
         likeliest = self.predict_proba(X, offset).argmax(axis=1)

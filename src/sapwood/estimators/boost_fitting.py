@@ -1,10 +1,13 @@
 """The steps of a boosted model's fit: pose the problem, boost, and calibrate intervals."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sapwood.cluster import place
 from sapwood.data.codes import place_bins
 from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import Training
@@ -34,11 +37,21 @@ def pose(model: Any, training: Training, eval_set: Any, offset: Any) -> Problem:
     )
     directions = options.monotone_directions(model.monotonic_cst, training)
     groups = options.interaction_groups(model.interaction_cst, training.schema)
-    problem = Problem(training, loss, training.table, training.y, training.weight, offsets, directions, groups)
+    kind = _problem_kind(model, training)
+    problem = kind(training, loss, training.table, training.y, training.weight, offsets, directions, groups)
     if eval_set is not None:
         problem = _add_eval_set(problem, eval_set, offset is not None)
-    require_memory(problem.y.size * (2 * training.table.n_columns + 16 * training.n_outputs), "Boosting this table")
+    code_bytes = 0 if training.table.is_remote else 2 * training.table.n_columns
+    require_memory(problem.y.size * (code_bytes + 16 * training.n_outputs), "Boosting this table")
     return _carry_on(problem, model) if model._carries_on else problem
+
+
+def _problem_kind(model: Any, training: Training) -> Callable[..., Problem]:
+    if not training.table.is_remote:
+        return Problem
+    from sapwood.cluster.boosting import ClusterProblem
+
+    return partial(ClusterProblem, n_jobs=model.n_jobs)
 
 
 def as_offset(offset: Any, n_rows: int, n_outputs: int) -> np.ndarray:
@@ -53,6 +66,8 @@ def _add_eval_set(problem: Problem, eval_set: Any, has_offset: bool) -> Problem:
         raise InputError("eval_set must be one pair (X, y), optionally followed by weights and offsets.")
     X, y, weight, offset = (*eval_set, None, None)[:4]
     training = problem.training
+    if training.table.is_remote:
+        X, y, weight, offset = place(X, y, weight, offset)
     table = training.schema.encode(X, "eval_set")
     n = table.n_rows
     y = as_vector(y, n, "eval_set's y")

@@ -1,10 +1,14 @@
 """Bagging and random forests."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 
+from sapwood.cluster import by_partition
+from sapwood.data.codes import Codes
 from sapwood.data.target import as_numbers
 from sapwood.data.training import Training
 from sapwood.engine.cart.bagging import Bags, Batch, Planter, out_of_bag
@@ -83,9 +87,7 @@ class Forest(Estimator):
         y, weight, threads, n_trees = training.y, training.weight, self._threads, int(self.n_estimators)
         require_memory(16 * y.size * training.n_outputs, "The out-of-bag predictions")
         bags = self._plan_bags(training, seed)
-        codes = training.codes(_AUTO_BINS if self.max_bins == "auto" else self.max_bins, threads)
-        heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()
-        planter = Planter(make_sample(codes, weight, min(bags.n_draws * heaviest, 255 * y.size)), y, bags, threads)
+        planter = self._planter(training, partial(_plant, y, weight, bags))
         tuned = self.max_features == "auto"
         columns = 1 if tuned else count_columns(self.max_features, training.table.n_columns)
         leaf = 1 if self.min_samples_leaf == "auto" else self.min_samples_leaf
@@ -118,6 +120,14 @@ class Forest(Estimator):
         self, training: Training, seed: int, model: Ensemble, oob: np.ndarray, members: np.ndarray
     ) -> dict[str, Any]:
         return {}
+
+    def _planter(self, training: Training, plant: Callable[[Codes, int], Planter]) -> Any:
+        max_bins: Any = _AUTO_BINS if self.max_bins == "auto" else self.max_bins
+        if not training.table.is_remote:
+            return plant(training.codes(max_bins, self._threads), self._threads)
+        from sapwood.cluster.forests import Nursery
+
+        return Nursery(training, max_bins, plant, self._threads, self.n_jobs)
 
     def _plan_bags(self, training: Training, seed: int) -> Bags:
         n_units = training.y.size if training.groups is None else int(training.groups.max()) + 1
@@ -157,6 +167,11 @@ class Forest(Estimator):
         return proximity(self, X, n_neighbors)
 
 
+def _plant(y: np.ndarray, weight: np.ndarray, bags: Bags, codes: Codes, threads: int) -> Planter:
+    heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()
+    return Planter(make_sample(codes, weight, min(bags.n_draws * heaviest, 255 * y.size)), y, bags, threads)
+
+
 def _require_room(first: list[Batch], n_trees: int) -> None:
     """Refuse a forest that cannot fit in memory, to judge by its first trees."""
     n_bytes = sum(array.nbytes for batch in first for array in (*batch.trees, batch.left_out, batch.members))
@@ -194,6 +209,7 @@ class ForestRegressor(Regressor, Forest):
         self._leaf_targets.check(self.ensemble_.trees)
         self._calibration = restore_calibration(self._calibration, self.schema_)
 
+    @by_partition
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
         """Return quantiles of the target, by row and level ``q``, from the training targets in the row's leaves."""
         levels = as_numbers(np.ravel(q), "q")
@@ -201,6 +217,7 @@ class ForestRegressor(Regressor, Forest):
             raise InputError("q must lie between 0 and 1.")
         return predict_quantiles(self._model, self._leaf_targets, self.encode(X), levels, self._threads)
 
+    @by_partition
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return bounds that hold about ``coverage`` of new targets, on average over rows like the training ones."""
         table = self.encode(X)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from sapwood.cluster import by_partition
 from sapwood.data.training import Training
 from sapwood.engine.cart.pruning import FullTree
 from sapwood.engine.cart.state import CRITERIA, Rules
@@ -207,6 +208,7 @@ class Tree(Estimator):
             )
         return super()._to_save()
 
+    @by_partition
     def apply(self, X: Any) -> np.ndarray:
         """Return the leaf of each row, as the ``node`` of ``nodes()``."""
         return super().apply(X)[:, 0]
@@ -259,6 +261,7 @@ class TreeClassifier(Classifier, Tree):
     ) -> None:
         self._keep(locals())
 
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """Return the commonest class of each row's leaf. A tie goes to the class of the leaf's parent."""
         leaves = self.apply(X)

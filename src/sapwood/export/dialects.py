@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sapwood.errors import InputError
-from sapwood.export.extras import import_extra
+from sapwood.extras import import_extra
 
 
 @dataclass(frozen=True)

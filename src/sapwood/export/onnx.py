@@ -6,9 +6,9 @@ import numpy as np
 
 import sapwood
 from sapwood.data.column import Column
-from sapwood.export.extras import import_extra
 from sapwood.export.onnx_columns import FORMS, OUTPUTS, Input, plan_inputs
 from sapwood.export.scores import Score, Scores
+from sapwood.extras import import_extra
 
 MAX_SPLITS = 20_000_000  # a file holds 2 GB, and a split takes about 50 bytes
 _ML = "ai.onnx.ml"

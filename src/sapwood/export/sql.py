@@ -9,8 +9,8 @@ from typing import Any
 
 from sapwood.errors import InputError
 from sapwood.export.dialects import Dialect, find_dialect
-from sapwood.export.extras import import_extra
 from sapwood.export.scores import Score, Scores, has_text_levels
+from sapwood.extras import import_extra
 from sapwood.views.nodes import share_name
 
 MAX_SPLITS = 2_000_000

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from sapwood.data.files.conventions import Conventions
 from sapwood.data.files.opening import open_source
 from sapwood.data.files.source import Block, Cells, FilePath, ReadOptions, Source
 from sapwood.data.files.table import are_totals, choose_columns, is_filler, join_blocks, read_blocks
-from sapwood.data.parts import PartedFrame, Parts
+from sapwood.data.parts import Part, PartedFrame, Parts
 from sapwood.errors import InputError
 
 MOST_CELLS = 1 << 25  # of a table that is read into memory
@@ -75,7 +76,11 @@ class FileFrame(PartedFrame):
     def _holding(self, columns: list[int] | None) -> Parts:
         shelf, every = self._shelf, list(self._places.items())
         wanted = every if columns is None else [every[j] for j in columns]
-        return Parts(self._sizes, lambda i: pa.table({name: shelf.get([found[i]]) for name, found in wanted}))
+
+        def read(index: int) -> pa.Table:
+            return pa.table({name: shelf.get([found[index]]) for name, found in wanted})
+
+        return Parts([Part(size, partial(read, index)) for index, size in enumerate(self._sizes)])
 
     def take(self, rows: np.ndarray) -> Any:
         """A few rows come into memory, which saves a pass over the file for each use of them."""

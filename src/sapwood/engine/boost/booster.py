@@ -130,7 +130,7 @@ class Booster:
 
         if not self._relay.is_alone:
             hook: Any = self._relay.hook(team)
-            team = team._replace(relay=ctypes.cast(hook, ctypes.c_void_p).value or 0)
+            team = team._replace(relay=ctypes.c_void_p.from_buffer(hook).value or 0)
         quantile = self._objective.leaf_quantile if self._objective.leaf_quantile >= 0 else None
         shared = self._key, self._task.first_round + self.n_rounds, rates, self._objective, self._settings, self._data
 

@@ -2,10 +2,13 @@
 
 import threading
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.data.parts import PartedTable
 from sapwood.data.table import Table
 from sapwood.engine.cart.grower import Grower
 from sapwood.engine.cart.state import Rules, Sample
@@ -94,6 +97,27 @@ def out_of_bag(
     forest: Ensemble, left_out: np.ndarray, table: Table, y: np.ndarray, weight: np.ndarray, threads: int
 ) -> tuple[OutOfBag, np.ndarray]:
     """Return the rows' out-of-bag sums, and the out-of-bag error after each tree."""
+    if isinstance(table, PartedTable):
+        parts = table.parts
+        bits = [_bits_between(left_out, *ends) for ends in pairwise(parts.bounds)]
+        walk = partial(_walk_table, forest, 1 if table.is_remote else threads)
+        results, changes = zip(*parts.map(walk, bits, parts.split(y), parts.split(weight)), strict=True)
+        result, total = OutOfBag(*map(np.concatenate, zip(*results, strict=True))), sum(changes)
+    else:
+        result, total = _walk_table(forest, threads, table, left_out, y, weight)
+    losses, weights = np.cumsum(total, axis=1)
+    losses[-1], weights[-1] = (weight * result.loss).sum(), (weight * (result.counts > 0)).sum()  # whatever the parts
+    return result, np.divide(np.maximum(losses, 0), weights, out=np.full(losses.size, np.nan), where=weights > 0)
+
+
+def _bits_between(bits: np.ndarray, start: int, stop: int) -> np.ndarray:
+    spread = np.unpackbits(bits[:, start >> 3 : (stop + 7) >> 3], axis=1, bitorder="little")
+    return np.packbits(spread[:, start & 7 :], axis=1, bitorder="little")
+
+
+def _walk_table(
+    forest: Ensemble, threads: int, table: Table, left_out: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> tuple[OutOfBag, np.ndarray]:
     n, classify, weight = y.size, forest.link == "shares", np.array(weight)
     result = OutOfBag(np.zeros((n, forest.n_outputs)), np.zeros(n), np.zeros(n), np.zeros(n, np.int64), np.zeros(n))
 
@@ -102,8 +126,7 @@ def out_of_bag(
         _walk_left_out(forest.trees, walker, start, count, left_out, y, weight, classify, result, changes)
         return changes
 
-    losses, weights = np.cumsum(sum(forest.each_block(table, visit, threads)), axis=1)
-    return result, np.divide(np.maximum(losses, 0), weights, out=np.full(losses.size, np.nan), where=weights > 0)
+    return result, sum(forest.each_block(table, visit, threads), np.zeros((2, forest.trees.n_trees)))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The optional packages that exports need."""
+"""The optional packages that exports and clusters need."""
 
 from importlib import import_module
 from typing import Any
@@ -14,5 +14,5 @@ def import_extra(package: str, extra: str) -> Any:
     try:
         return import_module(package)
     except ImportError as error:
-        message = f"This export needs the package {package}. Install it with: pip install 'sapwood[{extra}]'"
+        message = f"This needs the package {package}. Install it with: pip install 'sapwood[{extra}]'"
         raise MissingExtraError(message) from error
