@@ -4,6 +4,7 @@ Kernels release the GIL, never allocate and check no bounds: Python hands them e
 Without Numba's reference counts (``_nrt=False``) they compile faster and slicing is free.
 """
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -11,15 +12,19 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
+from numba.core import types
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.datamodel.models import TupleModel
 from numba.core.types.misc import unliteral
+from numba.extending import register_model, typeof_impl
 
+T = TypeVar("T")
 Compiled = Callable[..., Any]  # Numba checks the types of a call, by rules that are not Python's
 Record = Any  # an element of a structured array, whose fields a kernel reads and writes as attributes
 
@@ -34,7 +39,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Callable[..., Any]) -> Compiled:
     """Compile a function that Python calls, and keep its machine code on disk."""
-    compiled = njit(**_OPTIONS)(function)
+    compiled = njit(pipeline_class=_WithoutCollecting, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
         compiled._cache = _Cache(function)
     return compiled
@@ -58,11 +63,51 @@ def _for_kernels(function: Callable[..., Any], forceinline: bool) -> Compiled:
     return compiled
 
 
+def passed_whole(kind: type[T]) -> type[T]:
+    """Mark a NamedTuple of many arrays that only Python builds.
+
+    Numba would take it apart into hundreds of arguments at each call, which took a seventh of the compile time.
+    """
+    typeof_impl.register(kind)(lambda value, context: _Whole([typeof_impl(item, context) for item in value], kind))
+    return kind
+
+
+class _Whole(types.NamedTuple):
+    pass
+
+
+@register_model(_Whole)
+class _WholeModel(TupleModel):
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+class _WithoutCollecting(Compiler):
+    """Compiling makes millions of objects, and searching them for cycles took a sixth of its time."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 class _Unfinished(JITCodeLibrary):
     """Code that is optimised and assembled only as part of a kernel.
 
     Numba would do both for every routine, and again at each level of its callers, which doubles the wait.
     """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
 
     def _optimize_final_module(self) -> None:
         pass

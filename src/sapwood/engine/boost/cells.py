@@ -8,7 +8,7 @@ from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.gradients import weights_at
 from sapwood.engine.boost.histograms import COUNTED, H_BITS, ROUNDED, WHOLE, fields
 from sapwood.engine.boost.losses import HUBER, PINBALL, SQUARED
-from sapwood.engine.boost.state import HELD_LOSS, HELD_OUT, SUM_G, SUM_H, TRAIN_LOSS, TRAINS, Data, Settings, Team
+from sapwood.engine.boost.state import HELD_LOSS, HELD_OUT, SUM_G, SUM_H, TRAIN_LOSS, TRAINS, Data, Desk, Settings, Team
 from sapwood.engine.scan import SUM_BITS, as_integers, weight_bits
 from sapwood.kernels.compile import i64, inline, u64
 from sapwood.kernels.random import draw
@@ -38,10 +38,10 @@ def choose_cells(
 
 @inline
 def write_cells(
-    data: Data, stripe: int, start: int, block: np.ndarray, scales: np.ndarray, key: int, settings: Settings, team: Team
+    data: Data, stripe: int, start: int, scales: np.ndarray, key: int, settings: Settings, team: Team, desk: Desk
 ) -> None:
     """Turn a block into cells, mark the rows that this tree learns from, and add to its stripe's sums."""
-    lots, marks = block[4].view(np.int64), team.used.view(np.uint8)
+    block, lots = desk.block, desk.lots
     position = data.positions[stripe] + start - data.stripes[stripe]
     for i in range(BLOCK // 4 if settings.subsample < 1 else 0):
         lots[i] = draw(key, position // 4 + i) << 1  # sixteen bits for each row
@@ -55,7 +55,7 @@ def write_cells(
         held_loss += where(role == HELD_OUT, loss, 0.0)
         if settings.subsample < 1:
             used = used & (resize(view(load(lots, i // 4, 2), np.uint16), np.int64) < i64(settings.subsample * 65536))
-        marks[u64(start + i >> 3)] = bits(used)
+        team.used[u64(start + i >> 3)] = bits(used)
         g, h = where(used, load(block, i, 8) * weight, 0.0), where(used, load(block, BLOCK + i, 8) * weight, 0.0)
         cell_g, cell_h, size = as_integers(g * scale_g), maximum(as_integers(h * scale_h), 1), maximum(0.0 - g, g)
         sum_g, sum_h, peak_g, peak_h = sum_g + size, sum_h + h, maximum(size, peak_g), maximum(h, peak_h)

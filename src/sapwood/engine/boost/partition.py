@@ -6,9 +6,15 @@ A split passes over every row's leaf number, 64 at a time, and lists the rows of
 
 import numpy as np
 
-from sapwood.kernels.compile import Record, i64, routine, u64
+from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.machine import address_of, peek
 from sapwood.kernels.masks import append_rows, members
 from sapwood.kernels.simd import bits, load, splat, store, where
+
+
+@inline
+def _used_from(used: np.ndarray, row: int) -> int:
+    return peek(address_of(used) + (row >> 3), np.int64)
 
 
 @routine
@@ -17,7 +23,7 @@ def list_root(used: np.ndarray, leaves: np.ndarray, shard: tuple[int, int], rows
     n = 0
     for row in range(shard[0], shard[1], 64):
         store(leaves, row, splat(leaves.dtype.type(0), 64))
-        n = append_rows(rows, n, row, used[u64(row >> 6)])
+        n = append_rows(rows, n, row, _used_from(used, row))
     return n
 
 
@@ -41,5 +47,5 @@ def split_leaf(
         here = leaf == source
         right = here & (members(code, flags) if is_category else code - low <= span)
         store(leaves, row, where(right, target, leaf))
-        n = append_rows(rows, n, row, (bits(right) ^ bits(here) & flip) & used[u64(row >> 6)])
+        n = append_rows(rows, n, row, (bits(right) ^ bits(here) & flip) & _used_from(used, row))
     return n

@@ -120,7 +120,7 @@ def _make_cells(
                 fill_block(objective, data.y, team.scores[0], team.given[0], k, row, desk.block)
                 if paired:
                     project_block(data.y, team.given[0], desk.directions, row, desk.block)
-                write_cells(data, stripe, row, desk.block, scales, draw(key, 0), settings, team)
+                write_cells(data, stripe, row, scales, draw(key, 0), settings, team, desk)
         if not pool(team, thread, SUMS):
             return False
         g = h = peak_g = peak_h = train_loss = held_loss = 0.0

@@ -12,6 +12,7 @@ import numpy as np
 from sapwood.engine.boost.layout import ByRow
 from sapwood.engine.ranking import Sorter
 from sapwood.engine.scan import Running
+from sapwood.kernels.compile import passed_whole
 
 TRAINS, HELD_OUT = 1, 2  # a row's role; 0 is idle
 SUM_G, SUM_H, TRAIN_LOSS, HELD_LOSS = range(4)
@@ -72,6 +73,7 @@ class Objective(NamedTuple):
     leaf_quantile: float = -1.0  # if not negative, leaves are this quantile of their residuals
 
 
+@passed_whole
 class Data(NamedTuple):
     """Arrays by row are padded with idle rows to whole blocks."""
 
@@ -91,11 +93,12 @@ class Data(NamedTuple):
     limit: float  # and the most for one row
 
 
+@passed_whole
 class Team(NamedTuple):
     scores: np.ndarray  # by model (grown, refitted), output and row
     given: np.ndarray  # by model, output and row: probabilities; or a user's negative gradient and hessian
     cells: np.ndarray
-    used: np.ndarray  # a bit for each row that this tree learns from
+    used: np.ndarray  # bytes with a bit for each row that this tree learns from
     leaves: np.ndarray  # by band: each row's, in the latest tree
     sums: np.ndarray  # by stripe: SUM_G to HELD_LOSS
     peaks: np.ndarray  # by stripe: the largest |g| and h of a row
@@ -112,6 +115,7 @@ class Team(NamedTuple):
     relay: int = 0  # the address of `Relay.hook`, if other processes hold rows too
 
 
+@passed_whole
 class Desk(NamedTuple):
     """One thread's own arrays."""
 
@@ -123,6 +127,7 @@ class Desk(NamedTuple):
     offsets: np.ndarray  # where they start in a histogram, and where the last ends
     scales: np.ndarray  # of g and h, for each tree of a round
     block: np.ndarray  # g, h and loss of a block of rows, and room for more
+    lots: np.ndarray  # random bits for the block
     directions: np.ndarray  # the two projections of the classes
     running: Running
     sorter: Sorter
