@@ -12,7 +12,6 @@ from sapwood.data.codes import Codes
 from sapwood.data.target import as_numbers
 from sapwood.data.training import Training
 from sapwood.engine.cart.bagging import Bags, Batch, Planter, out_of_bag
-from sapwood.engine.cart.grower import make_sample
 from sapwood.engine.cart.pilots import choose_rules, gather
 from sapwood.engine.cart.state import CRITERIA, SQUARED_ERROR, Rules
 from sapwood.errors import InputError
@@ -87,7 +86,7 @@ class Forest(Estimator):
         y, weight, threads, n_trees = training.y, training.weight, self._threads, int(self.n_estimators)
         require_memory(16 * y.size * training.n_outputs, "The out-of-bag predictions")
         bags = self._plan_bags(training, seed)
-        planter = self._planter(training, partial(_plant, y, weight, bags))
+        planter = self._planter(training, partial(Planter, y, weight, bags))
         tuned = self.max_features == "auto"
         columns = 1 if tuned else count_columns(self.max_features, training.table.n_columns)
         leaf = 1 if self.min_samples_leaf == "auto" else self.min_samples_leaf
@@ -167,11 +166,6 @@ class Forest(Estimator):
         return proximity(self, X, n_neighbors)
 
 
-def _plant(y: np.ndarray, weight: np.ndarray, bags: Bags, codes: Codes, threads: int) -> Planter:
-    heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()
-    return Planter(make_sample(codes, weight, min(bags.n_draws * heaviest, 255 * y.size)), y, bags, threads)
-
-
 def _require_room(first: list[Batch], n_trees: int) -> None:
     """Refuse a forest that cannot fit in memory, to judge by its first trees."""
     n_bytes = sum(array.nbytes for batch in first for array in (*batch.trees, batch.left_out, batch.members))
@@ -192,9 +186,7 @@ class ForestRegressor(Regressor, Forest):
         def fit_sizes(half: Training) -> Ensemble:
             n, p = half.y.size, half.table.n_columns
             rules = Rules(SQUARED_ERROR, 0, -(-p // 3), 8, 2, max(15, n // 60))
-            planter = Planter(
-                make_sample(half.codes(32, 1), half.weight, n * half.weight.max()), half.y, Bags(seed, n, n), 1
-            )
+            planter = Planter(half.y, half.weight, Bags(seed, n, n), half.codes(32, 1), 1)
             return gather(half, planter.grow(rules, 0, min(16, 1 + model.trees.n_trees // 16)))[0]
 
         calibration = calibrate(model, training.table, training.y, training.weight, oob, fit_sizes, seed)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sapwood.data.codes import Codes
 from sapwood.data.parts import PartedTable
 from sapwood.data.table import Table
 from sapwood.engine.cart.grower import Grower
-from sapwood.engine.cart.state import Rules, Sample
+from sapwood.engine.cart.sample import make_sample
+from sapwood.engine.cart.state import Rules
 from sapwood.kernels.compile import i64, kernel, u64
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.random import draw, stream_keys
@@ -47,18 +49,20 @@ class Batch(NamedTuple):
 class Planter:
     """Grows any run of a forest's trees. A tree depends on its number alone, not on the run that it is in."""
 
-    def __init__(self, sample: Sample, y: np.ndarray, bags: Bags, threads: int) -> None:
-        self._sample, self._y, self._bags, self._threads = sample, y, bags, threads
+    def __init__(self, y: np.ndarray, weight: np.ndarray, bags: Bags, codes: Codes, threads: int) -> None:
+        heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()
+        self._sample = make_sample(codes, y, weight, min(bags.n_draws * heaviest, 255 * y.size), threads)
+        self._bags, self._threads = bags, threads
         self._idle: list[Grower] = []
         self._lock = threading.Lock()
 
     def grow(self, rules: Rules, first: int, stop: int) -> list[Batch]:
         keys = stream_keys(self._bags.seed, stop, purpose=1)
-        size = max(1, min(100_000 // self._y.size, (stop - first) // (2 * self._threads)))
+        size = max(1, min(100_000 // self._bags.n_rows, (stop - first) // (2 * self._threads)))
 
         def grow_batch(span: tuple[int, int]) -> Batch:
             with self._lock:
-                grower = self._idle.pop() if self._idle else Grower(self._sample, self._y, rules)
+                grower = self._idle.pop() if self._idle else Grower(self._sample, rules)
             draws = self._bags.draws(first + span[0], first + span[1])
             members = np.empty(0 if rules.n_classes else np.count_nonzero(draws), np.uint32)
             trees = grower.grow(rules, draws, keys[first + span[0] : first + span[1]], members)

@@ -21,16 +21,17 @@ _POWER_STEPS = 3
 @routine
 def count_classes(rows: np.ndarray, cells: np.ndarray, y: np.ndarray, classes: ClassRoom, count_bits: int) -> int:
     """Number the classes of these rows, total their weights, and return how many there are."""
-    k = 0
+    k, by_class = 0, classes.by_class
     for i in range(rows.size):
         label = u64(i64(y[rows[i]]))
-        if classes.position[label] < 0:
-            classes.position[label], classes.present[k], classes.totals[k] = k, label, 0.0
-            k += 1
-        cells[2 * i] = classes.position[label]
-        classes.totals[u64(cells[2 * i])] += cells[2 * i + 1] >> count_bits
+        cells[2 * i] = classes.present[u64(k)] = label
+        k += by_class[label] == 0
+        by_class[label] += cells[2 * i + 1]
     for c in range(k):
-        classes.position[classes.present[c]] = -1
+        label = u64(classes.present[c])
+        classes.position[label], classes.totals[c], by_class[label] = c, by_class[label] >> count_bits, 0
+    for i in range(rows.size):
+        cells[2 * i] = classes.position[u64(cells[2 * i])]
     return k
 
 

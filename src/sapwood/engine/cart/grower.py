@@ -6,15 +6,26 @@ output, and Ctrl-C is heard, even in the middle of one huge tree.
 
 import numpy as np
 
-from sapwood.data.codes import Codes
 from sapwood.engine.cart.classes import count_classes
-from sapwood.engine.cart.keys import gather_keys, move_to_block, partition, point_at_table
+from sapwood.engine.cart.keys import gather_keys, partition
 from sapwood.engine.cart.means import Finding, scale_targets
 from sapwood.engine.cart.record import level_split, mean_leaf, numeric_cut, shares_leaf
+from sapwood.engine.cart.sample import Sample
 from sapwood.engine.cart.search import best_split, impurity
-from sapwood.engine.cart.state import GINI, ClassRoom, LevelRoom, Room, Rules, Sample, new_rooms
-from sapwood.engine.scan import weight_bits
+from sapwood.engine.cart.state import (
+    GINI,
+    ClassRoom,
+    LaneRoom,
+    LevelRoom,
+    Room,
+    Rules,
+    SumRoom,
+    new_rooms,
+    plan_sources,
+)
+from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, kernel, routine, u64
+from sapwood.kernels.machine import prefetch
 from sapwood.kernels.random import draw
 from sapwood.kernels.threads import check_cancelled
 from sapwood.model.nodes import CHAINED, FLAG_BITS, MISSING_LEFT, Trees, empty_trees, join_trees
@@ -23,18 +34,12 @@ _SHIFT = 20_000_000  # cells searched between returns to Python: about 0.05 s
 _NO_MEMBERS = np.empty(0, np.uint32)
 
 
-def make_sample(codes: Codes, weight: np.ndarray, most_weight: float) -> Sample:
-    """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
-    scale = 2.0 ** (weight_bits(codes.n_rows) - 1 - int(np.ceil(np.log2(most_weight))))
-    return Sample(codes, np.array(weight), scale, codes.n_rows.bit_length())
-
-
 class Grower:
     """One thread's grower."""
 
-    def __init__(self, sample: Sample, y: np.ndarray, rules: Rules) -> None:
+    def __init__(self, sample: Sample, rules: Rules) -> None:
         self._sample = sample
-        self._rooms = new_rooms(sample, y, rules)
+        self._rooms = new_rooms(sample, rules)
         self._out = empty_trees(0, 0, 0)
         self._spare_pool = 2 * rules.n_classes + int(sample.codes.columns["n_bins"].max()) + 8
 
@@ -50,9 +55,9 @@ class Grower:
         out = self._out._replace(
             starts=np.zeros(keys.size + 1, np.int64), pool_starts=np.zeros(keys.size + 1, np.int64)
         )
-        progress = self._rooms[0].progress
+        sources, progress = plan_sources(self._sample, rules), self._rooms[0].progress
         progress[0] = 0
-        while not _grow(self._sample, rules, *self._rooms, draws, keys, self._spare_pool, out, members):
+        while not _grow(self._sample, sources, rules, *self._rooms, draws, keys, self._spare_pool, out, members):
             check_cancelled()
             if progress["pooled"][0] + self._spare_pool > out.pool.size:
                 out = out._replace(pool=np.concatenate([out.pool, np.empty(out.pool.size + 16 * self._spare_pool)]))
@@ -63,8 +68,11 @@ class Grower:
 @kernel
 def _grow(
     sample: Sample,
+    sources: np.ndarray,
     rules: Rules,
     room: Room,
+    lanes: LaneRoom,
+    sums: SumRoom,
     levels: LevelRoom | None,
     classes: ClassRoom | None,
     draws: np.ndarray,
@@ -75,12 +83,12 @@ def _grow(
 ) -> bool:
     """Work on, and return whether all the trees are done."""
     progress, codes, bits = room.progress[0], sample.codes, sample.count_bits
-    block_rows, work = room.y.size - codes.n_rows, 0
+    terms, work = Terms(bits, rules.min_leaf, -1.0, 0.0, False, 0, -np.inf, np.inf), 0
     while progress.tree < keys.size:
         if work > _SHIFT or progress.pooled + spare_pool > out.pool.size:
             return False
         if progress.pending == 0:
-            _plant(sample, room, draws[progress.tree])
+            _plant(sample.weight, sample.weight_scale, bits, draws[progress.tree], room)
         progress.pending -= 1
         node = room.stack[progress.pending]
         n, rows, cells = node.stop - node.start, room.rows[node.start : node.stop], room.cells[2 * node.start :]
@@ -90,39 +98,38 @@ def _grow(
         out.rows[index], out.weight[index], out.gain[index] = n, (node.h >> bits) / sample.weight_scale, 0.0
         work += n * rules.max_features + 100
 
-        if progress.pending < progress.block_floor:
-            point_at_table(codes, room.address)
-            progress.block_floor = -1
-        if progress.block_floor < 0 and 64 < n <= block_rows:
-            move_to_block(codes, room, rows)
-            progress.block_floor = progress.pending
-
+        if 16 < n <= 48:  # the leaves are near, and they read these
+            for row in rows:
+                prefetch(sample.y, row)
+                prefetch(sample.weight, row)
         j, run, has_missing, finding = node.chain, 0, False, (0.0, 0, False, 0, 0)
-        if j < 0 and _may_split(node, rows, room, rules):
-            k = _prepare(node, rows, cells, room.y, classes, rules, bits)
+        if j < 0 and _may_split(node, rows, sample.y, draws[progress.tree], rules):
+            k = _prepare(node, rows, cells, sample.y, classes, rules, bits)
             unit = (node.unit if k == 0 else 1.0) / sample.weight_scale
             if node.index == 0 and rules.min_gain:
                 progress.root_impurity = impurity(node, k, cells, classes, rules.criterion, bits) * unit
-            rounding = 16.0 * n * n / (node.h >> bits) if k == 0 else 0.0
+            rounding = 16.0 * n * n / (node.h >> bits)
             floor = max(rules.min_gain * progress.root_impurity / unit if rules.min_gain else 0.0, rounding)
             key = draw(keys[progress.tree], node.index)
-            j, run, has_missing, finding = best_split(node, k, floor, key, sample, rules, room, levels, classes)
+            j, run, has_missing, finding = best_split(
+                node, k, floor, key, sources, rules, terms, room, lanes, sums, levels, classes
+            )
             out.gain[index] = finding[0] * unit
 
         if j < 0:
             if classes is not None and rules.n_classes > 2:
-                pooled = shares_leaf(record, count_classes(rows, cells, room.y, classes, bits), classes, pool, pooled)
+                pooled = shares_leaf(record, count_classes(rows, cells, sample.y, classes, bits), classes, pool, pooled)
             else:
-                mean_leaf(record, rows, room.y, room.weight)
+                mean_leaf(record, rows, sample.y, sample.weight, draws[progress.tree])
             if members.size:
                 record.child = node.start % codes.n_rows
                 for i in range(n):
-                    members[progress.members + i] = room.origin[rows[i]]
+                    members[progress.members + i] = rows[i]
                 progress.members += n
         else:
-            column, row_keys, chain = codes.columns[j], room.keys[run], -1
+            column, source, row_keys, chain = codes.columns[j], sources[j], room.keys[run], -1
             if levels is not None and rules.multiway and column.is_category:
-                finding, chain = _next_link(node, room.address[j], column.width, rows, cells, row_keys, j)
+                finding, chain = _next_link(node, source, rows, cells, row_keys, j)
             _, cut, missing_left, left_g, left_h = finding
             if not has_missing:
                 missing_left = not (rules.multiway and column.is_category) and 2 * left_h >= node.h
@@ -130,19 +137,19 @@ def _grow(
                 missing_left, pooled = level_split(
                     record,
                     column,
-                    room.address[j],
+                    source,
                     rows,
                     row_keys,
                     cut,
                     missing_left,
                     rules.textbook,
-                    room,
+                    sums.sorter,
                     levels,
                     pool,
                     pooled,
                 )
             else:
-                record.cut, record.test = numeric_cut(codes, j, room.address[j], rows, row_keys, cut), 0
+                record.cut, record.test = numeric_cut(codes, j, source, rows, row_keys, cut), 0
             record.test |= j << FLAG_BITS | MISSING_LEFT * missing_left | CHAINED * (node.chain >= 0)
             record.child = progress.nodes
             n_left = left_h & ((1 << bits) - 1)
@@ -157,39 +164,37 @@ def _grow(
 
 
 @routine
-def _plant(sample: Sample, room: Room, draws: np.ndarray) -> None:
+def _plant(weight: np.ndarray, scale: float, count_bits: int, draws: np.ndarray, room: Room) -> None:
     """Put the root of a new tree on the stack."""
     n = total = 0
     for row in range(draws.size):
-        room.draws[row], room.weight[row] = draws[row], draws[row] * sample.weight[row]
-        h = max(i64(sample.weight[row] * sample.weight_scale + 0.5), 1) * draws[row] << sample.count_bits | 1
+        h = max(i64(weight[row] * scale + 0.5), 1) * draws[row] << count_bits | 1
         room.rows[u64(n)], room.cells[u64(2 * n + 1)] = row, h
         drawn = 1 if draws[row] else 0
         n += drawn
         total += h * drawn
     for j in range(room.order.size):
         room.order[j] = j
-    point_at_table(sample.codes, room.address)
     node, progress = room.stack[0], room.progress[0]
     node.index, node.start, node.stop, node.depth, node.chain = 0, 0, n, 0, -1
     node.g, node.h, node.unit, node.coarse = 0, total, 0.0, 0.0
-    progress.pending, progress.nodes, progress.block_floor = 1, 1, -1
+    progress.pending = progress.nodes = 1
 
 
 @inline
-def _may_split(node: Record, rows: np.ndarray, room: Room, rules: Rules) -> bool:
+def _may_split(node: Record, rows: np.ndarray, y: np.ndarray, draws: np.ndarray, rules: Rules) -> bool:
     """Return whether a node is large and mixed enough. If its scale has become too coarse, mark it so."""
     if rows.size < 2 * rules.min_leaf or node.depth >= rules.max_depth:
         return False
     if rows.size < rules.min_split:
         drawn = 0
         for row in rows:
-            drawn += room.draws[row]
+            drawn += draws[row]
         if drawn < rules.min_split:
             return False
-    first, spread = room.y[rows[0]], 0.0
+    first, spread = y[rows[0]], 0.0
     for row in rows:
-        spread = max(spread, abs(room.y[row] - first))
+        spread = max(spread, abs(y[row] - first))
         if spread > node.coarse:
             return True
     node.unit = 0.0
@@ -221,10 +226,10 @@ def _prepare(
 
 @routine
 def _next_link(
-    node: Record, address: int, width: int, rows: np.ndarray, cells: np.ndarray, keys: np.ndarray, j: int
+    node: Record, source: Record, rows: np.ndarray, cells: np.ndarray, keys: np.ndarray, j: int
 ) -> tuple[Finding, int]:
     """Part the first level from the rest. Also return the column if that leaves a level to part, or else -1."""
-    low, high, _ = gather_keys(address, width, rows, keys)
+    low, high, _ = gather_keys(source, rows, keys)
     g = h = 0
     for i in range(rows.size):
         if keys[i] == low:

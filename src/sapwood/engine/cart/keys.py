@@ -2,34 +2,62 @@
 
 import numpy as np
 
-from sapwood.data.codes import Codes
 from sapwood.engine.cart.state import Room
-from sapwood.kernels.compile import i64, inline, routine, u32, u64
-from sapwood.kernels.machine import address_of, peek, select, trailing_zeros
+from sapwood.kernels.compile import Record, i64, inline, u32, u64
+from sapwood.kernels.machine import peek, select, trailing_zeros
 from sapwood.kernels.simd import bits, largest, load, maximum, minimum, smallest, splat, store, where
 
 _NO_KEY = 2**32 - 1
 
 
 @inline
-def code_at(address: int, width: int, row: int) -> int:
-    if width == 1:
-        return i64(peek(address + row, np.uint8))
-    if width == 2:
-        return i64(peek(address + 2 * row, np.uint16))
-    return i64(peek(address + 4 * row, np.uint32))
+def code_at(source: Record, n: int, row: int) -> int:
+    """Return a column's code for a row of a node of ``n``."""
+    address, step = _place(source, n)
+    return _peek_code(address + step * row, source.width)
 
 
 @inline
-def gather_keys(address: int, width: int, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, bool]:
+def read_codes(source: Record, rows: np.ndarray, out: np.ndarray, stride: int) -> tuple[bool, bool]:
+    """Write the rows' codes ``stride`` apart. Return whether they vary, and whether any is missing."""
+    address, step = _place(source, rows.size)
+    if source.width == 1:  # a loop for each width, as LLVM would leave the test inside
+        return _read_codes(address, step, 1, rows, out, stride)
+    if source.width == 2:
+        return _read_codes(address, step, 2, rows, out, stride)
+    return _read_codes(address, step, 4, rows, out, stride)
+
+
+@inline
+def _read_codes(
+    address: int, step: int, width: int, rows: np.ndarray, out: np.ndarray, stride: int
+) -> tuple[bool, bool]:
+    in_any, in_all, below = 0, -1, 0
+    for i in range(rows.size):
+        code = _peek_code(address + step * rows[i], width)
+        out[u64(stride * i)] = code
+        in_any, in_all, below = in_any | code, in_all & code, below | code - 1
+    return in_any != in_all, below < 0
+
+
+@inline
+def _place(source: Record, n: int) -> tuple[int, int]:
+    """Return the address of a column's first code, and the bytes between its codes."""
+    return (source.by_row, source.row_bytes) if n <= source.sparse_rows else (source.by_column, source.width)
+
+
+@inline
+def _peek_code(address: int, width: int) -> int:
+    if width == 1:
+        return i64(peek(address, np.uint8))
+    return i64(peek(address, np.uint16)) if width == 2 else i64(peek(address, np.uint32))
+
+
+@inline
+def gather_keys(source: Record, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, bool]:
     """Read the rows' codes. Return the least and greatest that are not missing, and whether any is."""
     n = rows.size
-    if width == 1:
-        for i in range(n):
-            keys[i] = peek(address + rows[i], np.uint8)
-    else:
-        for i in range(n):
-            keys[i] = code_at(address, width, i64(rows[i]))
+    read_codes(source, rows, keys, 1)
     store(keys, n, splat(keys[0], 16))
     lowest = highest = load(keys, 0, 16)
     below = lowest - 1  # the missing wrap round to the top
@@ -76,30 +104,3 @@ def partition(room: Room, start: int, n: int, keys: np.ndarray, cut: int, missin
         left += goes_left
         right += 1 - goes_left
     return moved
-
-
-@inline
-def point_at_table(codes: Codes, address: np.ndarray) -> None:
-    for j in range(address.size):
-        address[j] = address_of(codes.data) + codes.columns[j].start
-
-
-@routine
-def move_to_block(codes: Codes, room: Room, rows: np.ndarray) -> None:
-    """Copy these rows into the block, and number them on from the table's last row."""
-    n, used = rows.size, 0
-    for j in range(room.address.size):
-        width, address, block = codes.columns[j].width, room.address[j], room.block[used:]
-        if width == 1:
-            for i in range(n):
-                block[i] = peek(address + rows[i], np.uint8)
-        else:
-            for byte in range(width):
-                for i in range(n):
-                    block[u64(i * width + byte)] = peek(address + rows[i] * width + byte, np.uint8)
-        room.address[j] = address_of(block) - codes.n_rows * width
-        used += n * width
-    for i in range(n):
-        row, place = rows[i], u32(codes.n_rows + i)
-        room.y[place], room.weight[place], room.draws[place] = room.y[row], room.weight[row], room.draws[row]
-        room.origin[place], rows[i] = row, place

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from sapwood.engine.cart.state import LevelRoom, Room
+from sapwood.engine.cart.state import LevelRoom, SumRoom
 from sapwood.engine.ranking import rank_scores
 from sapwood.engine.scan import SUM_BITS, Running, Terms, best_cut, run_up
-from sapwood.kernels.compile import Record, i64, inline, routine, u64
+from sapwood.kernels.compile import Record, i64, inline, routine
 from sapwood.kernels.simd import load, splat, store
 
 Finding = tuple[float, int, bool, int, int]
@@ -51,33 +51,21 @@ def squared_error(node: Record, cells: np.ndarray, count_bits: int) -> float:
 
 @inline
 def add_up(cells: np.ndarray, keys: np.ndarray, n: int, low: int, high: int, histogram: np.ndarray) -> None:
-    """Sum the cells by key."""
+    """Sum the cells by key.
+
+    A sum must be stored before the next row can add to it, so a common key would stall. Where keys are few, the
+    rows take turns on four copies.
+    """
+    copies, stride = 4 if n >= 6 * (high + 4) and high < 512 else 1, (high + 4) // 4 * 8
     store(histogram, 0, splat(i64(0), 2))
-    if n < 6 * (high + 4):
-        for key in range(low, high + 1, 4):
-            store(histogram, 2 * key, splat(i64(0), 8))
-        for i in range(n):
-            _add(histogram, 2 * i64(keys[i]), cells, i)
-        return
-    # A sum must be stored before the next row can add to it, so a common key would stall: take turns on four copies.
-    stride = (high + 4) // 4 * 8
-    for at in range(0, 4 * stride, 8):
+    for at in range(2 * low if copies == 1 else 0, copies * stride, 8):
         store(histogram, at, splat(i64(0), 8))
-    for i in range(0, n - 3, 4):
-        for turn in range(4):
-            _add(histogram, turn * stride + 2 * i64(keys[u64(i + turn)]), cells, i + turn)
-    for i in range(n - n % 4, n):
-        _add(histogram, 2 * i64(keys[i]), cells, i)
-    for at in range(0, stride, 8):
-        rest = (
-            load(histogram, stride + at, 8) + load(histogram, 2 * stride + at, 8) + load(histogram, 3 * stride + at, 8)
-        )
-        store(histogram, at, load(histogram, at, 8) + rest)
-
-
-@inline
-def _add(histogram: np.ndarray, at: int, cells: np.ndarray, i: int) -> None:
-    store(histogram, at, load(histogram, at, 2) + load(cells, 2 * i, 2))
+    for i in range(n):
+        at = (i & copies - 1) * stride + 2 * i64(keys[i])
+        store(histogram, at, load(histogram, at, 2) + load(cells, 2 * i, 2))
+    for copy in range(1, copies):
+        for at in range(0, stride, 8):
+            store(histogram, at, load(histogram, at, 8) + load(histogram, copy * stride + at, 8))
 
 
 @inline
@@ -95,12 +83,12 @@ def cut_means(
 
 
 @routine
-def order_by_mean(room: Room, levels: LevelRoom, low: int, high: int, count_bits: int) -> tuple[int, int]:
+def order_by_mean(sums: SumRoom, levels: LevelRoom, low: int, high: int, count_bits: int) -> tuple[int, int]:
     """Copy a histogram of levels into ``levels.ordered``, by rising mean. Return their number and top rank.
 
     Missing values are a level like any other.
     """
-    histogram, m = room.histogram, 0
+    histogram, m = sums.histogram, 0
     for slot in range(low, high + 2):
         key = slot if slot <= high else 0
         levels.present[m] = key
@@ -108,7 +96,7 @@ def order_by_mean(room: Room, levels: LevelRoom, low: int, high: int, count_bits
     for i in range(m):
         at = 2 * i64(levels.present[i])
         levels.score[i] = histogram[at] / (histogram[at + 1] >> count_bits) if m > 2 else i
-    top = rank_scores(levels.score, m, levels.rank, room.sorter)
+    top = rank_scores(levels.score, m, levels.rank, sums.sorter)
     for at in range(2 * top + 2):
         levels.ordered[at] = 0
     for i in range(m):

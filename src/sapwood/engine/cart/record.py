@@ -5,20 +5,20 @@ import numpy as np
 from sapwood.data.bins import midpoint
 from sapwood.data.codes import Codes
 from sapwood.engine.cart.keys import code_at, rows_beside
-from sapwood.engine.cart.state import ClassRoom, LevelRoom, Room
-from sapwood.engine.ranking import rank_keys
+from sapwood.engine.cart.state import ClassRoom, LevelRoom
+from sapwood.engine.ranking import Sorter, rank_keys
 from sapwood.kernels.compile import Record, i64, inline, routine, u32
 from sapwood.model.nodes import FLAG_BITS, LEAF, MASK, MASK_LEVELS, POOLED
 
 
 @inline
-def mean_leaf(out: Record, rows: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+def mean_leaf(out: Record, rows: np.ndarray, y: np.ndarray, weight: np.ndarray, draws: np.ndarray) -> None:
     """Write the rows' mean, measured from the first so that equal targets give exactly their value."""
     first = y[rows[0]] if rows.size else 0.0
     summed = total = 0.0
     for row in rows:
-        summed += weight[row] * (y[row] - first)
-        total += weight[row]
+        summed += draws[row] * weight[row] * (y[row] - first)
+        total += draws[row] * weight[row]
     out.cut, out.test, out.child = first + (summed / total if summed else 0.0), LEAF, 0
 
 
@@ -39,11 +39,11 @@ def shares_leaf(out: Record, k: int, classes: ClassRoom, pool: np.ndarray, at: i
 
 
 @inline
-def numeric_cut(codes: Codes, j: int, address: int, rows: np.ndarray, keys: np.ndarray, cut: int) -> float:
+def numeric_cut(codes: Codes, j: int, source: Record, rows: np.ndarray, keys: np.ndarray, cut: int) -> float:
     """Return the midpoint of the node's values on either side of a cut or, for bins, the edge in that gap."""
     column = codes.columns[j]
     before, after = rows_beside(keys, rows.size, cut)
-    below, above = code_at(address, column.width, rows[before]), code_at(address, column.width, rows[after])
+    below, above = code_at(source, rows.size, rows[before]), code_at(source, rows.size, rows[after])
     if below == 0:
         return -np.inf
     if column.is_exact:
@@ -51,17 +51,17 @@ def numeric_cut(codes: Codes, j: int, address: int, rows: np.ndarray, keys: np.n
     return codes.edges[column.first + (below + above - 1) // 2]
 
 
-@routine
+@inline
 def level_split(
     out: Record,
     column: Record,
-    address: int,
+    source: Record,
     rows: np.ndarray,
     keys: np.ndarray,
     cut: int,
     missing_left: bool,
     both_sides: bool,
-    room: Room,
+    sorter: Sorter,
     levels: LevelRoom,
     pool: np.ndarray,
     at: int,
@@ -72,7 +72,7 @@ def level_split(
     """
     side, m = levels.side, 0
     for i in range(rows.size):
-        code = u32(code_at(address, column.width, rows[i]))
+        code = u32(code_at(source, rows.size, rows[i]))
         levels.present[m] = code
         m += side[code] == 0
         side[code] = 1 if keys[i] < cut else 2
@@ -86,7 +86,7 @@ def level_split(
     else:
         for i in range(m):
             levels.rank[i] = levels.present[i]
-        rank_keys(levels.rank, m, 1, column.n_bins, room.sorter)
+        rank_keys(levels.rank, m, 1, column.n_bins, sorter)
         for i in range(m + 1):
             levels.by_key[i] = 0
         for i in range(m):

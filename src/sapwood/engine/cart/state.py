@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.data.codes import Codes
+from sapwood.engine.cart.networks import LANES, LONGEST, merge_plans
+from sapwood.engine.cart.sample import Sample
 from sapwood.engine.ranking import Sorter, new_sorter
 from sapwood.engine.scan import Running, new_running
 from sapwood.kernels.memory import aligned
@@ -17,6 +18,7 @@ SQUARED_ERROR, GINI, ENTROPY, ERROR = range(4)
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY, "error": ERROR}
 SPARE = 32  # elements past the end of an array that a vector may touch
 TABLE_CELLS = 1 << 14  # of a table of keys by classes
+_FREE_LEVELS = 32
 
 PENDING = np.dtype(
     [
@@ -32,9 +34,18 @@ PENDING = np.dtype(
     ]
 )
 PROGRESS = np.dtype(
+    [*((name, np.int64) for name in ("tree", "pending", "nodes", "pooled", "members")), ("root_impurity", np.float64)]
+)
+SOURCE = np.dtype(
     [
-        *((name, np.int64) for name in ("tree", "pending", "nodes", "pooled", "members", "block_floor")),
-        ("root_impurity", np.float64),
+        ("by_column", np.int64),  # the address of its first code
+        ("by_row", np.int64),
+        ("row_bytes", np.int64),
+        ("width", np.int64),
+        ("sparse_rows", np.int64),  # a node of at most so many rows reads it by row
+        ("lane_rows", np.int64),  # and one of at most so many sorts it in a lane
+        ("is_category", np.int64),
+        ("is_handicapped", np.int64),  # it must beat the gain that its many levels would find in noise
     ]
 )
 
@@ -49,34 +60,33 @@ class Rules(NamedTuple):
     min_gain: float = 0.0  # as a share of the root's impurity
     multiway: bool = False
     textbook: bool = False  # search all subsets of a few levels, and list the levels on both sides
-    free_levels: int = 32  # a column with more levels must beat the gain that they would find in noise
-
-
-class Sample(NamedTuple):
-    """The training rows, shared by all threads."""
-
-    codes: Codes
-    weight: np.ndarray
-    weight_scale: float  # of h
-    count_bits: int
 
 
 class Room(NamedTuple):
-    y: np.ndarray  # by row; this and the next three go on past the table, for the rows of `block`
-    weight: np.ndarray  # with repeated draws
-    draws: np.ndarray
-    origin: np.ndarray  # the row's place in the table
-    block: np.ndarray  # the codes of one subtree's rows, side by side so that they stay in the cache
-    address: np.ndarray  # of row 0 of each column, in the table or in the block
-    order: np.ndarray  # of the columns: the first few are this node's draw
     rows: np.ndarray
     cells: np.ndarray
     keys: np.ndarray  # two runs: the best column's so far, and the one under search
+    order: np.ndarray  # of the columns: the first few are this node's draw
+    stack: np.ndarray
+    progress: np.ndarray
+
+
+class LaneRoom(NamedTuple):
+    """For the columns that a node sorts. All but ``plans`` are runs of vectors."""
+
+    items: np.ndarray
+    places: np.ndarray  # of the sorted items' cells
+    scores: np.ndarray
+    about: np.ndarray  # each lane's column
+    plans: np.ndarray
+
+
+class SumRoom(NamedTuple):
+    """For the columns that a node adds up by key."""
+
     histogram: np.ndarray
     running: Running
     sorter: Sorter
-    stack: np.ndarray
-    progress: np.ndarray
 
 
 class LevelRoom(NamedTuple):
@@ -93,49 +103,55 @@ class LevelRoom(NamedTuple):
 class ClassRoom(NamedTuple):
     """For targets whose impurity is no squared error: three or more classes, entropy or error."""
 
-    position: np.ndarray  # of each class among those at the node, or -1; -1 between uses
+    by_class: np.ndarray  # sums of h; zero between uses
+    position: np.ndarray  # of each class among those at the node
     present: np.ndarray
     totals: np.ndarray
-    left: np.ndarray
+    left: np.ndarray  # a number for each class, or a vector
     right: np.ndarray
     table: np.ndarray
     items: np.ndarray  # rows, or sums of them, in the order of their keys: key << 32 | class, and h
     sums: np.ndarray  # two for each key
 
 
-def new_rooms(sample: Sample, y: np.ndarray, rules: Rules) -> tuple[Room, LevelRoom | None, ClassRoom | None]:
+def plan_sources(sample: Sample, rules: Rules) -> np.ndarray:
+    """Return how each column is read and searched. That changes the time of a fit, and not its splits."""
+    columns = sample.codes.columns
+    sources, n_bins = np.empty(columns.size, SOURCE), columns["n_bins"]
+    sources["by_column"] = sample.codes.data.ctypes.data + columns["start"]
+    sources["by_row"], sources["row_bytes"] = sample.by_row.ctypes.data + sample.offsets, sample.by_row.shape[1]
+    sources["width"], sources["is_category"] = columns["width"], columns["is_category"]
+    sources["is_handicapped"] = columns["is_category"] & (n_bins > _FREE_LEVELS)
+    sources["sparse_rows"] = len(sample.by_row) // 16  # an eighth was up to half slower, a 64th up to a quarter
+    lanes = 0 if rules.multiway or rules.criterion > GINI else min(rules.max_features, LANES)
+    addressable = np.minimum(LONGEST, (1 << 30) // (n_bins + 2))  # a key and a position share 32 bits
+    sources["lane_rows"] = np.minimum(lanes * (10 + n_bins // 20), addressable)  # where a histogram draws level
+    return sources
+
+
+def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, LevelRoom | None, ClassRoom | None]:
     """Return one thread's room. Numba compiles no code for a part that is ``None``."""
-    columns, n, k = sample.codes.columns, y.size, rules.n_classes
-    row_bytes = int(columns["width"].sum())
-    # Copying every column pays only if the subtree will read most of them several times.
-    block_rows = min(n // 16, 400_000 // row_bytes) if n > 20_000 and columns.size < 16 * rules.max_features else 0
-    n_keys = max(n, int(columns["n_bins"].max())) + SPARE
+    columns, n, k = sample.codes.columns, sample.y.size, rules.n_classes
+    n_keys, n_items = max(n, int(columns["n_bins"].max())) + SPARE, LANES * (min(n, LONGEST) + 8)
     room = Room(
-        np.concatenate([y, np.empty(block_rows)]),
-        np.empty(n + block_rows),
-        np.empty(n + block_rows, np.uint8),
-        np.arange(n + block_rows, dtype=np.uint32),
-        np.empty(block_rows * row_bytes, np.uint8),
-        np.empty(columns.size, np.int64),
-        np.empty(columns.size, np.int64),
         np.empty(2 * n, np.uint32),
         aligned(4 * n, np.int64),
         np.empty((2, n + SPARE), np.uint32),
-        aligned(2 * n_keys, np.int64),
-        new_running(n_keys),
-        new_sorter(n),
+        np.empty(columns.size, np.int64),
         np.empty(min(n, rules.max_depth if not rules.multiway else n) + 4, PENDING),
         np.zeros(1, PROGRESS),
     )
+    items, places = aligned((2, n_items), np.uint32)
+    lanes = LaneRoom(items, places, aligned(n_items, float), np.zeros(5 * LANES, np.uint32), merge_plans())
+    sums = SumRoom(aligned(2 * n_keys, np.int64), new_running(n_keys), new_sorter(n))
     levels = classes = None
     if columns["is_category"].any():
         m = int(columns["n_bins"][columns["is_category"] > 0].max()) + SPARE + 2
         present, rank, by_key = np.empty((3, m), np.uint32)
         levels = LevelRoom(present, np.empty(m), rank, by_key, np.empty(2 * m, np.int64), np.zeros(m, np.uint8))
     if k > 2 or rules.criterion > GINI:
-        totals, left, right = np.empty((3, k))
-        table, items = np.empty(max(TABLE_CELLS, 16 * k), np.int64), np.empty(2 * n + 2, np.int64)
-        classes = ClassRoom(
-            np.full(k, -1), np.empty(k, np.int64), totals, left, right, table, items, np.empty(2 * n_keys)
-        )
-    return room, levels, classes
+        by_class, position, labels = np.zeros((3, k + 1), np.int64)
+        left, totals, right = aligned((3, LANES * k), float)
+        table, listed = np.empty(max(TABLE_CELLS, 16 * k), np.int64), np.empty(2 * n + 2, np.int64)
+        classes = ClassRoom(by_class, position, labels, totals, left, right, table, listed, np.empty(2 * n_keys))
+    return room, lanes, sums, levels, classes

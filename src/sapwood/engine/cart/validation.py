@@ -6,8 +6,9 @@ import numpy as np
 
 from sapwood.data.folds import Fold
 from sapwood.data.training import Training
-from sapwood.engine.cart.grower import Grower, make_sample
+from sapwood.engine.cart.grower import Grower
 from sapwood.engine.cart.pruning import FullTree
+from sapwood.engine.cart.sample import make_sample
 from sapwood.engine.cart.state import Rules
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.threads import thread_map
@@ -27,12 +28,12 @@ def grow_and_validate(
 ) -> tuple[FullTree, np.ndarray | None]:
     """Return the tree of all rows and, with folds, the mean held-out loss along its path and its standard error."""
     y, weight = training.y, training.weight
-    sample = make_sample(training.codes(None, threads), weight, y.size)
+    sample = make_sample(training.codes(None, threads), y, weight, y.size, threads)
     local = threading.local()
 
     def grow(task: int) -> tuple[FullTree, np.ndarray]:
         if not hasattr(local, "grower"):
-            local.grower = Grower(sample, y, rules)
+            local.grower = Grower(sample, rules)
         train, test = folds[task - 1] if task else (np.ones(y.size, bool), np.zeros(y.size, bool))
         tree = local.grower.grow(rules, train.view(np.uint8)[None], np.zeros(1, np.int64))
         full = FullTree(tree, training.n_outputs, None if rules.n_classes else np.zeros(tree.nodes.size))

@@ -1,0 +1,51 @@
+"""The training rows as the deep grower reads them, shared by all threads.
+
+The codes are held twice. By columns, a small node would fetch a cache line for each cell that it reads. By rows,
+that line holds the row's other cells too, and the node's whole subtree finds them in the cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sapwood.data.codes import Codes
+from sapwood.engine.scan import weight_bits
+from sapwood.kernels.compile import kernel, u64
+from sapwood.kernels.memory import aligned, memory_limit
+from sapwood.kernels.threads import spans, thread_map
+
+_TILE = 128  # rows that are copied column by column
+
+
+class Sample(NamedTuple):
+    codes: Codes
+    by_row: np.ndarray  # bytes; it has no rows if memory is short
+    offsets: np.ndarray  # of each column in such a row
+    y: np.ndarray
+    weight: np.ndarray
+    weight_scale: float  # of h
+    count_bits: int
+
+
+def make_sample(codes: Codes, y: np.ndarray, weight: np.ndarray, most_weight: float, threads: int) -> Sample:
+    """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
+    n, ends = codes.n_rows, np.cumsum(codes.columns["width"])
+    offsets, size = ends - codes.columns["width"], int(ends[-1])
+    size = 1 << (size - 1).bit_length() if size <= 64 else size | 8  # within a cache line, or over all the cache's sets
+    by_row = aligned((n if 8 * n * size < memory_limit() else 0, size), np.uint8)
+    runs = spans(len(by_row), max(_TILE, (1 << 21) // size))
+    thread_map(lambda run: _copy_rows(codes.columns, codes.data, offsets, *run, by_row), runs, threads)
+    scale = 2.0 ** (weight_bits(n) - 1 - int(np.ceil(np.log2(most_weight))))
+    return Sample(codes, by_row, offsets, np.array(y), np.array(weight), scale, n.bit_length())
+
+
+@kernel
+def _copy_rows(
+    columns: np.ndarray, data: np.ndarray, offsets: np.ndarray, start: int, stop: int, by_row: np.ndarray
+) -> None:
+    for first in range(start, stop, _TILE):
+        for j in range(offsets.size):
+            at, width, offset = columns[j].start, columns[j].width, offsets[j]
+            for byte in range(width):
+                for row in range(first, min(first + _TILE, stop)):
+                    by_row[u64(row), u64(offset + byte)] = data[u64(at + row * width + byte)]
