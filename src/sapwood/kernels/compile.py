@@ -39,7 +39,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Callable[..., Any]) -> Compiled:
     """Compile a function that Python calls, and keep its machine code on disk."""
-    compiled = njit(pipeline_class=_WithoutCollecting, **_OPTIONS)(function)
+    compiled = njit(pipeline_class=_ForPython, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
         compiled._cache = _Cache(function)
     return compiled
@@ -87,32 +87,24 @@ class _WholeModel(TupleModel):
     from_argument = as_argument
 
 
-class _WithoutCollecting(Compiler):
-    """Compiling makes millions of objects, and searching them for cycles took a sixth of its time."""
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_enabled:
-                gc.enable()
-
-
-class _Unfinished(JITCodeLibrary):
-    """Code that is optimised and assembled only as part of a kernel.
+class _Finished(JITCodeLibrary):
+    """A kernel's code with that of all its routines, linked and optimised once.
 
     Numba would do both for every routine, and again at each level of its callers, which doubles the wait.
     """
 
+    def add_linking_library(self, library: Any) -> None:
+        if library not in self._linking_libraries:
+            super().add_linking_library(library)
+            for called in library._linking_libraries if isinstance(library, _Unfinished) else ():
+                self.add_linking_library(called)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
 
-    def _finalize_final_module(self) -> None:
+class _Unfinished(_Finished):
+    def finalize(self) -> None:
         self._finalized = True
         self._codegen = SimpleNamespace(set_env=lambda name, environment: None)  # there is no code to give it to
 
@@ -121,10 +113,26 @@ class _Unfinished(JITCodeLibrary):
         return 0
 
 
-class _ForLinking(Compiler):
+class _ForPython(Compiler):
+    library = _Finished
+
     def define_pipelines(self) -> Any:
-        self.state.library = _Unfinished(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
         return super().define_pipelines()
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()  # compiling makes millions of objects, and searching them for cycles took a sixth of its time
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
+class _ForLinking(_ForPython):
+    library = _Unfinished
 
 
 class _Cache(FunctionCache):
