@@ -12,19 +12,15 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core import types
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.datamodel.models import TupleModel
 from numba.core.types.misc import unliteral
-from numba.extending import register_model, typeof_impl
 
-T = TypeVar("T")
 Compiled = Callable[..., Any]  # Numba checks the types of a call, by rules that are not Python's
 Record = Any  # an element of a structured array, whose fields a kernel reads and writes as attributes
 
@@ -61,30 +57,6 @@ def _for_kernels(function: Callable[..., Any], forceinline: bool) -> Compiled:
     # Numba would compile it again for each constant that it is called with.
     compiled.get_call_template = lambda args, keywords: find([unliteral(arg) for arg in args], keywords)
     return compiled
-
-
-def passed_whole(kind: type[T]) -> type[T]:
-    """Mark a NamedTuple of many arrays that only Python builds.
-
-    Numba would take it apart into hundreds of arguments at each call, which took a seventh of the compile time.
-    """
-    typeof_impl.register(kind)(lambda value, context: _Whole([typeof_impl(item, context) for item in value], kind))
-    return kind
-
-
-class _Whole(types.NamedTuple):
-    pass
-
-
-@register_model(_Whole)
-class _WholeModel(TupleModel):
-    def get_argument_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-    from_argument = as_argument
 
 
 class _Finished(JITCodeLibrary):

@@ -12,7 +12,7 @@ import numpy as np
 from sapwood.engine.boost.layout import ByRow
 from sapwood.engine.ranking import Sorter
 from sapwood.engine.scan import Running
-from sapwood.kernels.compile import passed_whole
+from sapwood.kernels.bundles import bundle
 
 TRAINS, HELD_OUT = 1, 2  # a row's role; 0 is idle
 SUM_G, SUM_H, TRAIN_LOSS, HELD_LOSS = range(4)
@@ -73,7 +73,7 @@ class Objective(NamedTuple):
     leaf_quantile: float = -1.0  # if not negative, leaves are this quantile of their residuals
 
 
-@passed_whole
+@bundle
 class Data(NamedTuple):
     """Arrays by row are padded with idle rows to whole blocks."""
 
@@ -93,7 +93,7 @@ class Data(NamedTuple):
     limit: float  # and the most for one row
 
 
-@passed_whole
+@bundle
 class Team(NamedTuple):
     scores: np.ndarray  # by model (grown, refitted), output and row
     given: np.ndarray  # by model, output and row: probabilities; or a user's negative gradient and hessian
@@ -115,7 +115,7 @@ class Team(NamedTuple):
     relay: int = 0  # the address of `Relay.hook`, if other processes hold rows too
 
 
-@passed_whole
+@bundle
 class Desk(NamedTuple):
     """One thread's own arrays."""
 
