@@ -116,6 +116,31 @@ def test_a_test_file_measures_the_saved_model(run, seats):
     )
 
 
+def test_test_rows_are_weighted_if_they_have_the_column(run, seats):
+    table = seats.assign(w=np.arange(400) % 5)
+    test = table[300:]
+    table[:300].to_csv("train.csv", index=False)
+    for rows, weight in (test, test.w), (test.drop(columns="w"), None):
+        rows.to_csv("test.csv", index=False)
+        outcome = run("fit train.csv -t Sales -m tree --weight w --test test.csv -o m --json")
+        mse = np.average((sapwood.load("m").predict(test) - test.Sales) ** 2, weights=weight)
+        assert outcome.json()["comparison"]["winner"]["loss"] == pytest.approx(mse)
+        assert ("not weighted" in outcome.err) == (weight is None)
+
+
+@pytest.mark.parametrize("family", ["forest", "boost"])
+def test_a_noise_column_of_many_levels_does_not_rank_high(run, family):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=900), [f"level {k}" for k in rng.integers(0, 60, 900)]
+    pd.DataFrame({"noise": noise, "x": x, "y": x + 1.5 * rng.normal(size=900)}).to_csv("t.csv", index=False)
+    listed = run(f"fit t.csv -t y -m {family} --set n_estimators=60 -o m").out.partition("Most important")[2]
+    facts = run("show m --json").json()
+    first, second = facts["ranking"]
+    assert facts["importance"]["noise"] > 0.2  # by gain
+    assert first["column"] == "x" and second["relative"] < 0.1
+    assert listed.splitlines()[1].split()[0] == "x" and listed.strip() in run("show m").out
+
+
 def test_rows_of_weight_zero_do_not_count(run, seats):
     seats.assign(w=(seats.index < 200).astype(int)).to_csv("t.csv", index=False)
     seats[:200].to_csv("half.csv", index=False)

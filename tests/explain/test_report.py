@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import sapwood
+from sapwood.analysis.evaluation import problem_for
 from sapwood.analysis.findings import Findings
 
 SECTIONS = [
@@ -30,7 +31,7 @@ def text_of(page, section):
 
 
 def findings(model, X, y, **options):
-    return Findings(model, X, y, None, options.get("groups"), options.get("time"))
+    return Findings(model, problem_for(model, X, y, **options))
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +97,25 @@ def test_training_error_never_passes_for_test_error(model, rows):
     X, y = rng.normal(size=(300, 4)), rng.normal(size=300)
     scores = findings(model.fit(X, y), X[rows], y[rows]).scores
     assert scores["model"].error > 0.98 * scores["constant"].error
+
+
+def test_offsets_count_in_the_errors_the_baseline_and_the_ranking():
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(800, 2)), rng.normal(size=800) * 10
+    y = offset + X[:, 0] + rng.normal(size=800) / 10
+    model = sapwood.BoostRegressor(60).fit(X[:600], y[:600], offset=offset[:600])
+    for rows in slice(600), slice(600, None):
+        found = findings(model, X[rows], y[rows], offset=offset[rows])
+        assert found.scores["model"].error < 0.3 and found.scores["constant"].error == pytest.approx(1, abs=0.15)
+    new = {"X": X[600:], "y": y[600:], "offset": offset[600:]}
+    mse = np.mean((model.predict(X[600:], offset[600:]) - y[600:]) ** 2)
+    evaluation = sapwood.evaluate(model, **new)
+    assert evaluation.table["value"]["mse"] == pytest.approx(mse) == evaluation.curve["test_loss"].iloc[-1]
+    assert evaluation.plot(kind="curve").get_xlabel() == "rounds"
+    assert sapwood.importance(model, method="permutation", **new).table["se"].iloc[0] < 0.3
+    assert "The offset alone is off by" in text_of(sapwood.report(model, **new).html, "answer")
+    with pytest.raises(sapwood.InputError, match="offset is for boosted models"):
+        sapwood.evaluate(sapwood.TreeRegressor().fit(X, y), **new)
 
 
 def test_groups_stay_together_when_the_model_is_refitted():

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sapwood.analysis.fitting import forecasts
 from sapwood.analysis.metrics import LOG_LOSS, MSE, Metric, plain_metric
 from sapwood.analysis.problem import Problem
+from sapwood.analysis.stages import as_forecast, staged
+from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.estimators.tree import Tree
@@ -22,10 +23,13 @@ class Curve(NamedTuple):
     words: str  # what its losses are
 
 
-def loss_curve(model: Any, test: Problem | None) -> Curve | None:
-    """Return the losses that a model kept from its fit and, with test rows, their loss in the same measure."""
+def loss_curve(model: Any, test: Problem | None, rows: Table | None) -> Curve | None:
+    """Return the losses that a model kept from its fit and, with test rows, their loss in the same measure.
+
+    ``rows`` are the test rows, encoded.
+    """
     if isinstance(model, Tree):
-        return _by_leaves(model, test)
+        return _by_leaves(model, test, rows)
     if not isinstance(model, Estimator):
         return None
     fitted: Any = model
@@ -39,14 +43,14 @@ def loss_curve(model: Any, test: Problem | None) -> Curve | None:
             if test is None:
                 return Curve(table, f"{getattr(fitted.loss, '__name__', fitted.loss)} loss".replace("_", " "))
             table = table[["n_estimators"]]  # its own losses are in another measure
-    return Curve(table if test is None else _with_test_loss(model, table, test, metric), metric.words)
+    return Curve(_with_test_loss(model, table, test, rows, metric) if test and rows else table, metric.words)
 
 
-def _by_leaves(tree: Tree, test: Problem | None) -> Curve:
+def _by_leaves(tree: Tree, test: Problem | None, rows: Table | None) -> Curve:
     table, measure = tree.path_, getattr(tree, "prune_by", "squared_error")
-    if test is not None:
+    if test and rows:
         full, weight = tree.full_tree_, test.weights
-        leaves = replace(tree.ensemble_, trees=full.tree).leaves(tree.encode(test.X), tree._threads)[:, 0]
+        leaves = replace(tree.ensemble_, trees=full.tree).leaves(rows, tree._threads)[:, 0]
         sums = full.held_out_losses(leaves, test.y, weight, measure)
         mean, mean_square = (tree.path_sums(by_node) / weight.sum() for by_node in sums.T)
         variance = np.maximum(mean_square - mean**2, 0) * (weight**2).sum() / weight.sum() ** 2
@@ -54,11 +58,11 @@ def _by_leaves(tree: Tree, test: Problem | None) -> Curve:
     return Curve(table, PRUNING_WORDS[measure])
 
 
-def _with_test_loss(model: Estimator, table: pd.DataFrame, test: Problem, metric: Metric) -> pd.DataFrame:
+def _with_test_loss(model: Estimator, table: pd.DataFrame, test: Problem, rows: Table, metric: Metric) -> pd.DataFrame:
     points = max(_FEWEST_POINTS, _MOST_PREDICTIONS // (test.n_rows * model.ensemble_.n_outputs))
     counts = np.arange(len(table)) + 1
     if points < counts.size:
         counts = np.unique(np.geomspace(1, counts.size, points).round().astype(np.int64))
-    runs = forecasts(model, test, counts, False, model._threads)
+    runs = (as_forecast(model, run, test.classes) for run in staged(model, rows, counts, model._threads, test.offset))
     loss, variance = np.hstack([metric.measure(test.truth, run) for run in runs])
     return table.iloc[counts - 1].assign(test_loss=loss, test_se=np.sqrt(variance)).reset_index(drop=True)

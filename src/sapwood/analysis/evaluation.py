@@ -1,19 +1,24 @@
 """A fitted model's errors, with training error never passing for test error."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sapwood.analysis.curves import PRUNING_WORDS, loss_curve
+from sapwood.analysis.curves import PRUNING_WORDS, Curve, loss_curve
+from sapwood.analysis.explain.inputs import read_offset
 from sapwood.analysis.fitting import forecast, task_of
 from sapwood.analysis.metrics import ERROR_RATE, LOG_LOSS, MAE, MSE, Forecast, Metric, find_metric
 from sapwood.analysis.problem import Problem, make_problem
 from sapwood.analysis.result import Result
 from sapwood.analysis.stages import as_forecast
+from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator
+from sapwood.estimators.boost import Boost
 from sapwood.estimators.tree import Tree
 
 Measures = dict[str, tuple[float, float]]  # a value and its standard error
@@ -38,8 +43,6 @@ class Evaluation(Result):
             ``"given"`` for another library's model. Measures of training rows have names that start ``training_``.
         predictions: Each row's ``observed`` and ``predicted`` value.
         confusion: Rows by predicted class (down) and observed class (across), or ``None``.
-        curve: The loss of each subtree or after each number of trees, in the measure ``curve_loss``, or ``None``.
-        size: The model's place on that curve.
     """
 
     table: pd.DataFrame
@@ -47,12 +50,36 @@ class Evaluation(Result):
     predictions: pd.DataFrame
     target_name: Any
     confusion: pd.DataFrame | None
-    curve: pd.DataFrame | None
-    curve_loss: str | None
-    size: int | None
     _compared: tuple[Measures, str]
+    _model: Any
+    _test: tuple[Problem | None, Table | None]
 
     _drawn_by = "evaluation_plots.draw_evaluation"
+
+    @cached_property
+    def _curve(self) -> Curve | tuple[None, None]:
+        """It takes several times as long as all the rest, so it waits until it is asked for."""
+        return loss_curve(self._model, *self._test) or (None, None)
+
+    @property
+    def curve(self) -> pd.DataFrame | None:
+        """The loss of each subtree or after each number of trees or rounds, in the measure ``curve_loss``."""
+        return self._curve[0]
+
+    @property
+    def curve_loss(self) -> str | None:
+        return self._curve[1]
+
+    @property
+    def size(self) -> int | None:
+        """The model's place on the curve."""
+        if self.curve is None:
+            return None
+        return self._model.n_leaves_ if isinstance(self._model, Tree) else int(self.curve.iloc[-1, 0])
+
+    @property
+    def size_unit(self) -> str:
+        return "leaves" if isinstance(self._model, Tree) else "rounds" if isinstance(self._model, Boost) else "trees"
 
     @property
     def title(self) -> str:
@@ -76,24 +103,43 @@ class Evaluation(Result):
 
 
 def evaluate(
-    model: Any, X: Any, y: Any, *, metric: str | None = None, sample_weight: Any = None, groups: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    metric: str | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    offset: Any = None,
 ) -> Evaluation:
-    """Measure a fitted model's errors. ``metric`` adds a scikit-learn scorer; ``groups`` widens the standard errors.
+    """Measure a fitted model's errors.
 
     If these are the rows that the model was trained on, its out-of-bag or held-out figures stand in, and say so.
+
+    Args:
+        metric: A scikit-learn scorer to add.
+        groups: Rows that belong together, which widens the standard errors.
+        offset: The rows' offsets, for a boosted model that was fitted with them.
     """
-    rows = make_problem(X, y, task_of(model), sample_weight, groups)
-    check_is_fitted(model)
+    rows = problem_for(model, X, y, sample_weight, groups, offset=offset)
     seen = model.recognise(rows.X, rows.labels) if isinstance(model, Estimator) else None
     source = "given" if seen is None else "test" if seen == "new" else "training"
-    if rows.classes is not None:
-        rows = rows.with_classes(model.classes_)
     predicted = None
     if seen == "training":
         for name, attribute in (("out-of-bag", "oob_prediction_"), ("out-of-fold", "held_out_prediction_")):
             if (stored := getattr(model, attribute, None)) is not None and not np.isnan(stored).all():
                 source, predicted = name, as_forecast(model, stored[None], rows.classes)
     return evaluate_forecast(model, rows, predicted or forecast(model, rows), source, metric)
+
+
+def problem_for(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None, offset: Any = None
+) -> Problem:
+    """Return rows to score a fitted model on, with their classes numbered as the model's are."""
+    rows = make_problem(X, y, task_of(model), sample_weight, groups, time)
+    check_is_fitted(model)
+    rows = replace(rows, offset=read_offset(model, offset, rows.n_rows))
+    return rows if rows.classes is None else rows.with_classes(model.classes_)
 
 
 def evaluate_forecast(
@@ -106,12 +152,10 @@ def evaluate_forecast(
         parts = [_stored_measures(model), ({f"training_{name}": pair for name, pair in measures.items()}, source)]
     listed = {name: (*pair, words) for found, words in parts for name, pair in found.items()}
     table = pd.DataFrame.from_dict(listed, "index", columns=["value", "se", "rows"]).rename_axis("measure")
-    curve, curve_loss = loss_curve(model, rows if source == "test" else None) or (None, None)
-    size = None if curve is None else model.n_leaves_ if isinstance(model, Tree) else int(curve.iloc[-1, 0])
     predictions, confusion = _tabulate(rows, predicted.point[0])
-    return Evaluation(
-        table, source, predictions, rows.name, confusion, curve, curve_loss, size, _compared_measures(model)
-    )
+    test = (replace(rows, frame=None), model.encode(rows.X)) if source == "test" else (None, None)
+    kept = copy.copy(model) if isinstance(model, Estimator) else None  # a copy, since the model may be fitted again
+    return Evaluation(table, source, predictions, rows.name, confusion, _compared_measures(model), kept, test)
 
 
 def _measures(rows: Problem, predicted: Forecast, name: str | None, has_probabilities: bool) -> Measures:
@@ -140,15 +184,23 @@ def _squared(mse: float, se: float) -> Measures:
 
 def _auc(rows: Problem, predicted: Any) -> tuple[float, float]:
     """Return the AUC of two classes or, of more, its mean over each class that is here against the rest."""
-    from sklearn.metrics import roc_auc_score
-
     seen = ~np.isnan(predicted.point[0]) & (rows.weights > 0)
     y, proba, weight = rows.y[seen], predicted.proba[0, seen], rows.weights[seen]
     present = np.unique(y).astype(np.intp)
     if present.size < 2:
         return np.nan, np.nan
     scored = present[1:] if proba.shape[1] == 2 else present
-    return float(np.mean([roc_auc_score(y == c, proba[:, c], sample_weight=weight) for c in scored])), np.nan
+    return float(np.mean([_ranked_above(proba[:, c], y == c, weight) for c in scored])), np.nan
+
+
+def _ranked_above(scores: np.ndarray, is_member: np.ndarray, weight: np.ndarray) -> float:
+    """Return the chance that a member outscores another row, with ties as half.
+
+    scikit-learn's ``roc_auc_score`` spends 3 ms on its checks for each class.
+    """
+    ranks = np.unique(scores, return_inverse=True)[1]
+    members, others = np.bincount(ranks, weight * is_member), np.bincount(ranks, weight * ~is_member)
+    return members @ (others.cumsum() - others / 2) / (members.sum() * others.sum())
 
 
 def _compared_measures(model: Any) -> tuple[Measures, str]:

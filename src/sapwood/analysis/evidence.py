@@ -16,7 +16,9 @@ from sapwood.analysis.stages import as_forecast
 from sapwood.estimators.boost import Boost
 from sapwood.estimators.tree import Tree
 
-_SCORED_ROWS, _REFITTED_ROWS = 100_000, 5_000
+FOLDED_ROWS = 5_000  # more are split just once
+_SCORED_ROWS = 100_000
+_LOSS_PARAMETERS = ("loss", "quantile", "huber_delta", "tweedie_power")
 _STORED = {
     "oob_prediction_": ("out-of-bag", "the trees that left it out"),
     "held_out_prediction_": ("out-of-fold", "a fold's model that held it out"),
@@ -61,21 +63,29 @@ def weigh(model: Any, problem: Problem, seen: str) -> tuple[Evidence, dict[str, 
         found: Evidence | None = _evidence(problem, scored, forecast(model, problem.take(scored)), "test", words)
     else:
         found = _kept(model, problem, scored, "model" in known) if seen == "training" else None
-    once = problem.time is not None or (found is None and problem.usable.size > _REFITTED_ROWS)
+    once = problem.time is not None or (found is None and problem.usable.size > FOLDED_ROWS)
     splits = hold_out(problem, problem.usable, HELD_SHARE, 0) if once else folds(problem, 3 if found else 5, 0)
     splits = [Split(train, np.intersect1d(held, scored, assume_unique=True)) for train, held in splits]
     if not splits:
         words = "the training rows, too few to hold any out, so this is training error"
         found = found or _evidence(problem, scored, forecast(model, problem.take(scored)), "training", words)
         return found, known or ({} if found.source == "training" else {"model": found.score})
-    found = found or _refitted(_recipe(model), problem, splits, _hand_pruned_size(model))
+    found = found or _refitted(model, problem, splits)
     scores = {"model": found.score} | known
-    for name in ("linear", "constant"):
+    for name, baseline in _baselines(model, problem).items():
         if name not in scores:
-            score = _refitted(named_model(name, task_of(model)), problem, thinned(splits)).score
+            score = _refitted(baseline, problem, thinned(splits)).score
             is_cut = splits[0].train.size > BASELINE_ROWS
             scores[name] = score._replace(measured_on=score.measured_on + f" on {BASELINE_ROWS:,} rows" * is_cut)
     return found, scores
+
+
+def _baselines(model: Any, problem: Problem) -> dict[str, Any]:
+    """A baseline without the offsets would be too easy to beat, so then the constant is a model that cannot learn."""
+    if problem.offset is None:
+        return {name: named_model(name, task_of(model)) for name in ("linear", "constant")}
+    loss = {name: value for name, value in model.get_params().items() if name in _LOSS_PARAMETERS}
+    return {"constant": type(model)(1, learning_rate=1e-12, max_leaf_nodes=2, **loss)}
 
 
 def _compared(comparison: dict[str, Any] | None) -> dict[str, Score]:
@@ -99,7 +109,7 @@ def _compared(comparison: dict[str, Any] | None) -> dict[str, Score]:
 def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> Evidence | None:
     """Return the held-out predictions that a model kept, unless they tuned it and would flatter its quoted error."""
     is_tuned = "auto" in (getattr(model, "max_features", None), getattr(model, "n_estimators", None))
-    if is_tuned and not has_error and problem.usable.size <= _REFITTED_ROWS:
+    if is_tuned and not has_error and problem.usable.size <= FOLDED_ROWS:
         return None
     for attribute, (source, predictor) in _STORED.items():
         if (kept := getattr(model, attribute, None)) is not None:
@@ -111,14 +121,17 @@ def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> 
     return None
 
 
-def _recipe(model: Any) -> Any:
-    """Return the model's parameters, without those that need the ``eval_set`` that it may have had."""
+def refit(model: Any, problem: Problem, rows: np.ndarray) -> Any:
+    """Fit a copy of a model to some rows, without the parameters that need the ``eval_set`` that it may have had."""
     recipe = clone(model)
-    if isinstance(model, Boost):
+    if isinstance(model, Boost) and model.__sklearn_is_fitted__():
         recipe.set_params(callback=None)
         if model.n_estimators != "auto":
             recipe.set_params(n_estimators=model.n_estimators_, early_stopping_rounds=None, metric=None)
-    return recipe
+    if problem.time is not None and isinstance(getattr(model, "cv", None), np.ndarray):
+        recipe.set_params(cv=type(model)().cv)  # it marks the latest of all rows, which these may lack
+    fitted = Trainer(problem, rows).fit(recipe)
+    return fitted.prune(n_leaves) if (n_leaves := _hand_pruned_size(model)) else fitted
 
 
 def _hand_pruned_size(model: Any) -> int | None:
@@ -132,11 +145,8 @@ def _hand_pruned_size(model: Any) -> int | None:
     return None if model.n_leaves_ == path["n_leaves"].iloc[0] else model.n_leaves_
 
 
-def _refitted(recipe: Any, problem: Problem, splits: list[Split], n_leaves: int | None = None) -> Evidence:
-    parts = []
-    for train, held in splits:
-        fitted = Trainer(problem, train).fit(recipe)
-        parts.append(forecast(fitted.prune(n_leaves) if n_leaves else fitted, problem.take(held)))
+def _refitted(model: Any, problem: Problem, splits: list[Split]) -> Evidence:
+    parts = [forecast(refit(model, problem, train), problem.take(held)) for train, held in splits]
     held = np.concatenate([split.held for split in splits])
     order = np.argsort(held)
     joined: Any = (None if arrays[0] is None else np.hstack(arrays)[:, order] for arrays in zip(*parts, strict=True))

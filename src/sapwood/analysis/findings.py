@@ -9,18 +9,17 @@ import numpy as np
 from sapwood.analysis.evaluation import Evaluation, evaluate_forecast
 from sapwood.analysis.evidence import weigh
 from sapwood.analysis.explain.dependence import Dependence, dependence_of
-from sapwood.analysis.explain.importance import Importance, by_shap, importance
-from sapwood.analysis.explain.inputs import choose_rows, ensemble_of, used_columns
+from sapwood.analysis.explain.importance import Importance, by_shap
+from sapwood.analysis.explain.inputs import choose_rows, used_columns
 from sapwood.analysis.explain.interactions import Interactions, interactions
 from sapwood.analysis.explain.probes import Sketch, giveaways, sketch
+from sapwood.analysis.explain.ranking import kept_ranking, rank_on_unseen_rows
 from sapwood.analysis.explain.shap import ShapValues, shap_of
-from sapwood.analysis.fitting import task_of
 from sapwood.analysis.metrics import LOG_LOSS, MAE
-from sapwood.analysis.problem import make_problem
+from sapwood.analysis.problem import Problem
 from sapwood.data.fingerprint import recognise
 from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator
-from sapwood.estimators.forest import Forest
 
 _TOP_COLUMNS, _WORST_ROWS, _GRID_POINTS, _PAIR_POINTS = 6, 8, 30, 12
 _PROBED_ROWS, _PROBED_COLUMNS = 10_000, 50
@@ -34,10 +33,8 @@ class Findings:
         scores: The errors of the model, a linear model and a constant.
     """
 
-    def __init__(self, model: Estimator, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
-        self.model, self._trees = model, ensemble_of(model).trees
-        problem = make_problem(X, y, task_of(model), sample_weight, groups, time)
-        self.problem = problem if problem.classes is None else problem.with_classes(model.classes_)
+    def __init__(self, model: Estimator, problem: Problem) -> None:
+        self.model, self.problem, self._trees = model, problem, model.ensemble_.trees
         self.table = model.encode(problem.X)
         self.seen = recognise(model._fingerprint, self.table, self.problem.y)
         self.evidence, self.scores = weigh(model, self.problem, self.seen)
@@ -62,15 +59,9 @@ class Findings:
     @cached_property
     def importances(self) -> list[Importance]:
         """By permutation where rows can be scored that the trees did not see, and by SHAP values."""
-        found = [by_shap(self.shap, self.table.n_rows)]
-        has_bags = isinstance(self.model, Forest) and self.seen == "training" and self.model.oob_error_ >= 0
-        if self.seen == "new" or has_bags:
-            most = int(np.clip(5e6 / self._trees.n_trees, 1000, 5000))
-            X, y, weight = self.problem.X, self.problem.labels, self.problem.weight
-            found.insert(
-                0, importance(self.model, X, y, "permutation", sample_weight=weight, n_repeats=3, max_rows=most)
-            )
-        return found
+        kept = kept_ranking(self.model) if self.seen != "new" else None
+        shuffled = kept or rank_on_unseen_rows(self.model, self.problem, self.seen)
+        return [*filter(None, [shuffled]), by_shap(self.shap, self.table.n_rows)]
 
     @cached_property
     def ranking(self) -> list[int]:

@@ -48,7 +48,7 @@ class Trainer:
             self._prepared[key] = model.prepare(rows.X, rows.target, rows.weight, rows.groups)
         if threads and not self._prepared[key].table.is_remote:  # workers have threads of their own
             model.n_jobs = threads
-        return model.fit_prepared(self._prepared[key])
+        return model.fit_prepared(self._prepared[key], **rows.options)
 
     def _inner_cv(self, model: Any) -> Any:
         cv, rows, is_ours = getattr(model, "cv", "none"), self.rows, isinstance(model, Estimator)
@@ -101,9 +101,9 @@ def forecast(model: Any, rows: Problem) -> Forecast:
     """Return a fitted model's predictions, as one stage. A classifier without probabilities is sure of each."""
     X, classes = _table_for(model, rows), rows.classes
     if classes is None:
-        return Forecast(np.asarray(model.predict(X), float).reshape(1, rows.n_rows))
+        return Forecast(np.asarray(model.predict(X, **rows.options), float).reshape(1, rows.n_rows))
     if isinstance(model, Estimator) and not isinstance(model, Tree):  # a tree settles ties in its own way
-        return as_forecast(model, model.predict_proba(X)[None], classes)
+        return as_forecast(model, model.predict_proba(X, **rows.options)[None], classes)
     point = pd.Index(classes).get_indexer(np.ravel(model.predict(X)))[None].astype(float)
     if not hasattr(model, "predict_proba"):
         return Forecast(point, (point[..., None] == np.arange(classes.size)).astype(float))

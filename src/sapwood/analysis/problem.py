@@ -37,6 +37,7 @@ class Problem:
     weight: np.ndarray | None = None
     groups: np.ndarray | None = None  # numbered from 0
     time: np.ndarray | None = None  # as ranks
+    offset: np.ndarray | None = None  # of a boosted model
 
     @property
     def n_rows(self) -> int:
@@ -62,6 +63,11 @@ class Problem:
         return np.ones(self.n_rows) if self.weight is None else self.weight / (self.weight.max() or 1)
 
     @property
+    def options(self) -> dict[str, Any]:
+        """What ``fit`` and ``predict`` need besides the table."""
+        return {} if self.offset is None else {"offset": self.offset}
+
+    @property
     def truth(self) -> Truth:
         return Truth(self.y, self.weights, self.groups)
 
@@ -74,7 +80,7 @@ class Problem:
         """Return the rows at these rising positions."""
         if rows.size == self.n_rows:
             return self
-        vectors = {name: getattr(self, name) for name in ("y", "weight", "groups", "time")}
+        vectors = {name: getattr(self, name) for name in ("y", "weight", "groups", "time", "offset")}
         taken = {name: vector[rows] for name, vector in vectors.items() if vector is not None}
         return replace(self, frame=as_frame(self.frame.take(rows)), **taken)
 

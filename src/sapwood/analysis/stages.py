@@ -18,7 +18,9 @@ _CELLS = 1 << 20  # of predictions held at a time
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
 
-def staged(model: Any, table: Table, counts: np.ndarray, threads: int) -> Iterator[np.ndarray]:
+def staged(
+    model: Any, table: Table, counts: np.ndarray, threads: int, offset: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
     """Yield responses by stage and row, a run of stages at a time. ``counts`` are rising trees or rounds."""
     ensemble, is_forest = model.ensemble_, isinstance(model, Forest)
     ends = counts if is_forest else np.asarray(model.round_ends_)[np.minimum(counts, len(model.round_ends_)) - 1]
@@ -33,6 +35,7 @@ def staged(model: Any, table: Table, counts: np.ndarray, threads: int) -> Iterat
 
         ensemble.each_block(table, visit, threads)
         raw /= ends[first + 1 : stop + 1, None] if is_forest else ensemble.divisor
+        raw += 0 if offset is None else offset
         response = ensemble.respond(raw.reshape(-1, ensemble.n_outputs) + ensemble.intercept)
         yield response.reshape(stop - first, table.n_rows, *response.shape[1:])
 

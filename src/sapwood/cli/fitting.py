@@ -3,6 +3,8 @@
 from typing import Any
 
 import sapwood
+from sapwood.analysis.evaluation import problem_for
+from sapwood.analysis.explain.ranking import keep_ranking, rank_by_refitting, rank_on_unseen_rows
 from sapwood.cli import screen
 from sapwood.cli.job import Job, read_job
 from sapwood.cli.options import Learning, Reading
@@ -13,6 +15,7 @@ from sapwood.cli.showing import model_facts, say_importance
 from sapwood.cli.verdict import say_comparison, say_error
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
+from sapwood.kernels.progress import report_progress
 from sapwood.views.summary import headline, size_text
 
 
@@ -31,6 +34,7 @@ def fit(
         if measure:
             result = run_comparison(job, models, with_baseline=family == "auto" or page is not None)
             model, comparison = result.best_, result.summary()
+            _rank_columns(model, job)
         else:
             model = models[family].fit(job.placed, job.y, job.weight, job.groups)
     if out:  # before anything is printed: a closed pipe must not cost the model
@@ -51,9 +55,20 @@ def run_comparison(job: Job, models: dict[str, Estimator], with_baseline: bool =
     return sapwood.compare(job.placed, job.y, entrants | models, task=job.task, **job.holding_out, **splits)
 
 
+def _rank_columns(model: Estimator, job: Job) -> None:
+    report_progress("Ranking the columns", 0, None)
+    if job.test:
+        ranking = rank_on_unseen_rows(model, problem_for(model, *job.test), "new")
+    else:
+        problem = problem_for(model, job.X, job.y, job.weight, job.groups, job.time)
+        ranking = rank_on_unseen_rows(model, problem, "training") or rank_by_refitting(model, problem)
+    if ranking:
+        keep_ranking(model, ranking)
+
+
 def _write_report(model: Estimator, job: Job, page: str) -> None:
     if job.test:
-        sapwood.report(model, job.test.X, job.test.y, page)
+        sapwood.report(model, job.test.X, job.test.y, page, sample_weight=job.test.weight)
     else:
         sapwood.report(model, job.X, job.y, page, sample_weight=job.weight, groups=job.groups, time=job.time)
 

@@ -56,7 +56,7 @@ class Job:
             "sample_weight": self.weight,
             "groups": self.groups,
             "time": self.time,
-            "test": self.test and self.test[:2],
+            "test": self.test,
             "metric": self.metric,
             "random_state": self.settings["random_state"],
             "n_jobs": self.settings["n_jobs"],
@@ -89,7 +89,12 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     schema = infer_schema(as_frame(X), settings.get("categorical_features"))
     _describe(X, y, classify, schema, int(gaps[gaps < len(X)].sum()))
     classes = y.unique().tolist() if classify else None
-    test = None if learning.test is None else read_rows(learning.test, reading, schema, str(y.name), classes)
+    weighted_by = roles.get("--weight")
+    test = None
+    if learning.test is not None:
+        test = read_rows(learning.test, reading, schema, str(y.name), classes, weighted_by)
+        if weighted_by and test.weight is None:
+            screen.note(f"The test rows are not weighted, as they have no column {weighted_by!r}.")
     return Job(X, send(X) if send else X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sapwood.analysis.explain.ranking import kept_ranking
 from sapwood.cli import screen
 from sapwood.cli.outputs import check_outputs, save_plot
 from sapwood.cli.verdict import say_error
@@ -47,6 +48,7 @@ def _rule_lines(tree: Tree) -> str:
 
 def model_facts(model: Estimator) -> dict[str, Any]:
     """Return what ``--json`` says of any model."""
+    ranking = kept_ranking(model)
     return {
         "estimator": type(model).__name__,
         "task": "classification" if hasattr(model, "classes_") else "regression",
@@ -57,6 +59,7 @@ def model_facts(model: Estimator) -> dict[str, Any]:
         "trees": model.ensemble_.trees.n_trees,
         "leaves": model.ensemble_.trees.is_leaf.sum(),
         "importance": _importance(model),
+        "ranking": ranking and ranking.table,
         "comparison": model.notes_.get("comparison"),
     }
 
@@ -67,11 +70,20 @@ def _importance(model: Estimator) -> dict[str | int, float]:
 
 
 def say_importance(model: Estimator) -> None:
-    top = [(name, share) for name, share in _importance(model).items() if share > 0][:_MOST_COLUMNS]
-    if not top:
-        return
+    """List the leading columns by the ranking that ``fit`` kept or, if there is none, by gain."""
+    if ranking := kept_ranking(model):
+        rises = ranking.table[["importance", "se"]] / (ranking.table["importance"].clip(lower=0).sum() or 1)
+        top = [(name, share, f"± {se:.1%}") for name, share, se in rises.itertuples() if share > max(2 * se, 0.0005)]
+        measure, remark = "the rise in loss when each is shuffled", ranking.basis
+    else:
+        top = [(name, share, "") for name, share in _importance(model).items() if share > 0]
+        measure = "what the splits gain"
+        remark = "Gain flatters many-valued columns. To check, run `sapwood explain` on new rows."
     screen.say()
-    screen.say("Most important columns, by their share of what the splits gain", "bold")
-    rows = [(printable(name), f"{share:.1%}", screen.bar(share / top[0][1])) for name, share in top]
-    screen.say("\n".join(screen.columns(rows, "<><")))
-    screen.say("  Gain flatters many-valued columns. To check, run `sapwood explain` on new rows.", "dim")
+    if not top:
+        screen.say("No column stands out as useful.")
+        return
+    screen.say(f"Most important columns, by their share of {measure}", "bold")
+    rows = [(printable(x), f"{share:.1%}", se, screen.bar(share / top[0][1])) for x, share, se in top[:_MOST_COLUMNS]]
+    screen.say("\n".join(screen.columns(rows, "<>><")))
+    screen.say(f"  {remark}", "dim")

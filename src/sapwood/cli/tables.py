@@ -30,7 +30,12 @@ def read_options(reading: Reading) -> ReadOptions:
 
 
 def batches(
-    path: str, reading: Reading, schema: Schema, extra: Sequence[Column] = (), keep: Sequence[str] = ()
+    path: str,
+    reading: Reading,
+    schema: Schema,
+    extra: Sequence[Column] = (),
+    keep: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """Yield a table as a model's schema says to read it. At the end, say what the model had not seen in training."""
     columns = [column for column in schema.columns if column.kind != "ignored"]
@@ -38,7 +43,8 @@ def batches(
     notes: list[str] = []
     unseen: Counter[str | int] = Counter()
     examples: dict[str | int, Any] = {}
-    for batch in read_batches(path, [*columns, *extra], keep, options=read_options(reading), notes=notes):
+    options = read_options(reading)
+    for batch in read_batches(path, [*columns, *extra], keep, options=options, notes=notes, optional=optional):
         for column in columns:
             values = batch.features[column.name]
             if column.levels and (new := [x for x in values.cat.categories if np.isnan(column.position(x))]):
@@ -58,19 +64,23 @@ def read_rows(
     for name in {target, weight} & set(schema.names):
         raise InputError(f"Column {name!r} is one that the model reads, so it cannot be the target or the weight.")
     extra = [Column(target) if classes is None else Column(target, "category", tuple(classes))]
-    parts = [batch.features for batch in batches(path, reading, schema, extra + [Column(weight or "")] * bool(weight))]
-    table = with_target(pd.concat(parts), target)
+    weights = [weight] if weight else []
+    parts = batches(path, reading, schema, [*extra, *map(Column, weights)], optional=weights)
+    table = with_target(pd.concat(batch.features for batch in parts), target)
     y = table[target] if classes is None else table[target].astype(object).infer_objects()
     if classes is not None and (new := sorted(set(y) - set(classes), key=str)):
         raise InputError(f"The target in {path} has classes that training lacks: {listed(new)}.")
-    return Rows(table.reindex(columns=schema.names), y, table[weight] if weight else None)
+    return Rows(table.reindex(columns=schema.names), y, table.get(weight))
 
 
 def read_rows_for(model: Estimator, path: str, reading: Reading, target: str | None, weight: str | None = None) -> Rows:
     if not (target := target or model.target_name_):
         raise InputError("The model does not know its target's name. Give it with --target.")
     classes = getattr(model, "classes_", None)
-    return read_rows(path, reading, model.schema_, target, None if classes is None else classes.tolist(), weight)
+    rows = read_rows(path, reading, model.schema_, target, None if classes is None else classes.tolist(), weight)
+    if weight and rows.weight is None:
+        raise InputError(f"There is no column {weight!r} in {path}.")
+    return rows
 
 
 def with_target(table: Any, target: str) -> Any:

@@ -83,11 +83,15 @@ def draw_curve(evaluation: Any, ax: Axes | None = None) -> Axes:
                     ax.fill_between(sizes, loss - se, loss + se, color=colour, alpha=0.15, linewidth=0)
     if is_tree:
         ax.axvline(evaluation.size, color=INK, linestyle=":", linewidth=1, label="this tree")
+    elif 0 < (least := curve.filter(regex="(oob|validation|test)_loss").min().max()) < ax.get_ylim()[1] / 4:
+        ax.set_ylim(0, 4 * least)  # the first few rounds would flatten all the others
     if sizes.max() > 60:
         log_scale(ax)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="leaves" if is_tree else "trees", ylabel=label(evaluation.curve_loss))
-    ax.set_title("Loss of each subtree ± one standard error" if is_tree else "Loss by number of trees")
+    ax.set(xlabel=evaluation.size_unit, ylabel=label(evaluation.curve_loss))
+    ax.set_title(
+        "Loss of each subtree ± one standard error" if is_tree else f"Loss by number of {evaluation.size_unit}"
+    )
     ax.legend()
     return ax

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sapwood.analysis.explain.inputs import choose_rows, ensemble_of, read_rows, rows_text
-from sapwood.analysis.explain.permutation import by_rows, by_trees
+from sapwood.analysis.explain.inputs import choose_rows, ensemble_of, read_offset, read_rows, rows_text, used_columns
+from sapwood.analysis.explain.permutation import Rises, Sample, Shuffling, by_rows, by_trees
 from sapwood.analysis.explain.shap import ShapValues, shap_of
-from sapwood.analysis.metrics import Truth
 from sapwood.analysis.result import Result
 from sapwood.data.fingerprint import recognise
 from sapwood.data.target import as_weights
@@ -52,6 +51,10 @@ class Importance(Result):
     def notes(self) -> list[str]:
         return [f"Importance is the {self.measure}. {self.basis}".strip()]
 
+    def shown_tables(self) -> list[pd.DataFrame]:
+        """A column that does nothing shows as 0, and not as 6.465e-08."""
+        return [self.table.apply(lambda x: x.round(4 - int(np.log10(np.nan_to_num(x.abs().max()) or 1) // 1)))]
+
 
 def importance(
     model: Estimator,
@@ -61,6 +64,7 @@ def importance(
     *,
     metric: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
     n_repeats: int = 5,
     max_rows: int | None = None,
     random_state: int = 0,
@@ -74,16 +78,16 @@ def importance(
             ``"shap"`` is the mean absolute SHAP value, and needs no ``y``.
         metric: A scikit-learn scorer's name, for the permutation and conditional methods.
         sample_weight, n_repeats: The rows' weights in the loss, and the shuffles of each column, for those two.
+        offset: The rows' offsets, for those two and a boosted model that was fitted with them.
         max_rows: More rows than this are sampled.
     """
     ensemble_of(model)
     check("method", method, one_of(*_TITLES))
     check("n_repeats", n_repeats, count(1))
     check("random_state", random_state, count(0, 2**63 - 1))
-    if method not in ("permutation", "conditional") and (
-        metric is not None or sample_weight is not None or n_repeats != 5
-    ):
-        raise InputError(f"metric, sample_weight and n_repeats have no effect with method={method!r}.")
+    has_options = n_repeats != 5 or any(option is not None for option in (metric, sample_weight, offset))
+    if has_options and method not in ("permutation", "conditional"):
+        raise InputError(f"metric, sample_weight, offset and n_repeats have no effect with method={method!r}.")
     if method == "impurity":
         return _by_impurity(model)
     if X is None or (y is None and method != "shap"):
@@ -108,12 +112,17 @@ def importance(
         return Importance(
             ranked, method, f"Rise in {loss}", f"rise in a tree's {loss} when the column is shuffled", basis
         )
-    conditional = method == "conditional"
-    rises, se, loss = by_rows(model, forest, table, Truth(target, weight), rows, conditional, metric, n_repeats, rng)
+    positions = np.arange(table.n_rows) if forest else None
+    sample = Sample(table, target, weight, read_offset(model, offset, table.n_rows), positions).take(rows)
+    shuffling = Shuffling(n_repeats, rng, method == "conditional", metric)
     caveat = "Each is predicted by the trees that left it out." if forest else _RECOGNISED[seen]
-    measure = f"rise in {loss} when the column is shuffled{' among similar rows' if conditional else ''}"
-    basis = f"Measured on {rows_text(rows.size, table.n_rows)}. {caveat}"
-    return Importance(_ranked(model.schema_.names, rises, se), method, f"Rise in {loss}", measure, basis.strip())
+    basis = f"Measured on {rows_text(rows.size, table.n_rows)}. {caveat}".strip()
+    return by_shuffling(model, by_rows(model, sample, used_columns(model.ensemble_), shuffling), basis, method)
+
+
+def by_shuffling(model: Estimator, found: Rises, basis: str, method: str = "permutation") -> Importance:
+    measure = f"rise in {found.loss} when the column is shuffled{' among similar rows' * (method == 'conditional')}"
+    return Importance(_ranked(model.schema_.names, *found[:2]), method, f"Rise in {found.loss}", measure, basis)
 
 
 def by_shap(shap: ShapValues, n_given: int) -> Importance:

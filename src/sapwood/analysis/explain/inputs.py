@@ -8,6 +8,8 @@ import numpy as np
 from sapwood.data.table import Table
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
+from sapwood.estimators.boost import Boost
+from sapwood.estimators.boost_fitting import as_offset
 from sapwood.estimators.parameters import NONE, check, count
 from sapwood.model.ensemble import Ensemble
 
@@ -49,6 +51,14 @@ def read_rows(model: Estimator, X: Any) -> Table:
     if not table.n_rows:
         raise InputError("The table has no rows.")
     return table
+
+
+def read_offset(model: Any, offset: Any, n_rows: int) -> np.ndarray | None:
+    if offset is None:
+        return None
+    if not isinstance(model, Boost):
+        raise InputError(f"offset is for boosted models, not a {type(model).__name__}.")
+    return as_offset(offset, n_rows, model._model.n_outputs)
 
 
 def choose_rows(n_rows: int, most: int | None, seed: int = 0) -> np.ndarray:

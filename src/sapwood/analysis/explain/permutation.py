@@ -1,7 +1,7 @@
 """The rise in loss when a column is shuffled: for the whole model, or tree by tree as R's randomForest has it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,40 +12,56 @@ from sapwood.analysis.explain.shuffles import cells_of, shuffled
 from sapwood.analysis.metrics import BRIER, Forecast, Truth, find_metric
 from sapwood.data.table import Table
 from sapwood.errors import InputError
-from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.ensemble import Ensemble
 
-Rises = tuple[np.ndarray, np.ndarray, str]  # each column's rise, its standard error, and the name of the loss
-
 _BATCH_CELLS = 1 << 24  # of the changes that are held at a time
 
 
-def by_rows(
-    model: Estimator,
-    forest: Forest | None,
-    table: Table,
-    truth: Truth,
-    rows: np.ndarray,
-    conditional: bool,
-    metric: Any,
-    n_repeats: int,
-    rng: np.random.Generator,
-) -> Rises:
-    """Score the whole model on some rows. With ``forest`` they are its training rows, and are scored out of bag.
+class Rises(NamedTuple):
+    """Each column's rise and its standard error."""
+
+    rises: np.ndarray
+    se: np.ndarray
+    loss: str
+
+
+class Sample(NamedTuple):
+    """The rows to score. With their ``positions`` among a forest's training rows, they are scored out of bag."""
+
+    table: Table
+    y: np.ndarray
+    weight: np.ndarray
+    offset: np.ndarray | None = None
+    positions: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(*(None if part is None else part.take(rows) for part in self))  # type: ignore[arg-type]
+
+
+class Shuffling(NamedTuple):
+    n_repeats: int
+    rng: np.random.Generator
+    conditional: bool = False
+    metric: Any = None
+
+
+def by_rows(model: Any, sample: Sample, columns: np.ndarray, shuffling: Shuffling) -> Rises:
+    """Score the whole model on some rows, as each of ``columns`` is shuffled.
 
     The standard error is over the rows where the loss is a mean over rows, and otherwise over the repeats.
     """
     ensemble, threads = model.ensemble_, model._threads
-    if forest is None:
-        table, counted, divisor = table.take(rows), EVERY_TREE, np.array(ensemble.divisor)
-        raw = ensemble.raw(table, threads)
+    n_repeats, rng, conditional, metric = shuffling
+    if sample.positions is None:
+        raw, counted, divisor = ensemble.raw(sample.table, threads), EVERY_TREE, np.array(ensemble.divisor)
+        raw += 0 if sample.offset is None else sample.offset[:, None]
     else:
-        rows, raw, counted, divisor = _out_of_bag(forest, rows)
-        table = table.take(rows)
-    truth, used = Truth(truth.y[rows], truth.weight[rows] / truth.weight[rows].mean()), used_columns(ensemble)
+        left_out, raw, counted, divisor = _out_of_bag(model, sample.positions)
+        sample = sample.take(left_out)
+    table, truth = sample.table, Truth(sample.y, sample.weight / sample.weight.mean())
     judge = find_metric(metric, truth.y, getattr(model, "classes_", None), True)
     if metric is None and ensemble.link == "shares":  # a few shares of 0 would make up the whole log loss
         judge = BRIER
@@ -56,10 +72,13 @@ def by_rows(
         found = judge.by_row(truth.y, forecast) if judge.by_row else judge.measure(truth, forecast, variance=False)
         return found[0].astype(float)
 
+    def alike(column: int) -> np.ndarray | None:
+        return cells_of(ensemble.schema, table, column, columns) if conditional else None
+
     rises, se, before = np.zeros(table.n_columns), np.zeros(table.n_columns), losses(raw)
-    for batch in _batches(ensemble, used, rows.size * min(n_repeats, MAX_SHUFFLES)):
-        cells = thread_map(lambda j: cells_of(ensemble.schema, table, j, used) if conditional else None, batch, threads)
-        found = np.zeros((len(batch), rows.size if judge.by_row else n_repeats))
+    for batch in _batches(ensemble, columns, table.n_rows * min(n_repeats, MAX_SHUFFLES)):
+        cells = thread_map(alike, batch, threads)
+        found = np.zeros((len(batch), table.n_rows if judge.by_row else n_repeats))
         for first, stop in spans(n_repeats, MAX_SHUFFLES):
             pairs = zip(batch, cells, strict=True)
             others = {j: shuffled(table.column(j), within, stop - first, rng) for j, within in pairs}
@@ -69,9 +88,9 @@ def by_rows(
                     found[at] += rise.sum(axis=0) * truth.weight / n_repeats
                 else:
                     found[at, first:stop] = rise[:, 0]
-        report_progress("Shuffling columns", batch[-1] + 1, int(used[-1]) + 1)
+        report_progress("Shuffling columns", batch[-1] + 1, int(columns[-1]) + 1)
         rises[batch], se[batch] = found.mean(axis=1), pd.DataFrame(found.T).sem()
-    return rises, se, judge.words
+    return Rises(rises, se, judge.words)
 
 
 def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Rises:
@@ -100,21 +119,22 @@ def by_trees(forest: Forest, table: Table, y: np.ndarray, rows: np.ndarray, rng:
     found = [rises for rises in thread_map(score, range(n_trees), forest._threads) if rises is not None]
     _require_left_out(len(found))
     se = np.std(found, axis=0) / np.sqrt(len(found))
-    return np.mean(found, axis=0), se, "error rate" if classify else "mean squared error"
+    return Rises(np.mean(found, axis=0), se, "error rate" if classify else "mean squared error")
 
 
 def _out_of_bag(forest: Forest, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the rows that some tree left out, their outputs by those trees, the trees as bits, and their number."""
+    """Return which of the rows some tree left out, their outputs by those trees, the trees as bits, and how many."""
     ensemble, n_given = forest.ensemble_, len(forest.oob_prediction_)
     outputs = forest.oob_prediction_.reshape(n_given, -1)[:, -ensemble.n_outputs :]
-    rows = rows[~np.isnan(outputs[rows, 0])]
+    found = np.flatnonzero(~np.isnan(outputs[rows, 0]))
+    rows = rows[found]
     _require_left_out(rows.size)
     bits, counts = [], np.zeros(rows.size)
     for span in spans(ensemble.trees.n_trees, max(1, _BATCH_CELLS // n_given)):
         left_out = forest.left_out(*span).take(rows, axis=1)
         bits.append(np.packbits(left_out, axis=1, bitorder="little"))
         counts += left_out.sum(axis=0)
-    return rows, outputs[rows], np.concatenate(bits), counts[:, None]
+    return found, outputs[rows], np.concatenate(bits), counts[:, None]
 
 
 def _require_left_out(count: int) -> None:

@@ -1,6 +1,6 @@
 """Reading a table of any length for a fitted model, whose schema says what each column is."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
@@ -38,13 +38,16 @@ def read_batches(
     *,
     options: ReadOptions | None = None,
     notes: list[str] | None = None,
+    optional: Collection[str] = (),
 ) -> Iterator[Batch]:
     """Yield the model's ``columns`` under its own names, and the ``keep`` columns exactly as written.
 
     Sentences on how the file was read are appended to ``notes`` when the last batch has been taken.
+    The table may lack the ``optional`` ones among ``columns``.
     """
     options = options or ReadOptions()
     with open_source(path, options) as source:
+        columns = [x for x in columns if x.name not in optional or source.headers.candidates(x.name)]
         positions = _model_positions(source.headers, columns)
         kept = list(dict.fromkeys(source.headers.position(name) for name in keep))
         reader = _Features(source, columns, positions, Conventions(options))

@@ -6,6 +6,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from sapwood.analysis.evaluation import problem_for
+from sapwood.analysis.explain.inputs import ensemble_of
 from sapwood.analysis.findings import Findings
 from sapwood.data.output import replacing
 from sapwood.estimators.base import Estimator
@@ -35,16 +37,20 @@ def report(
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
+    offset: Any = None,
 ) -> Report:
     """Write a self-contained page about a fitted model. If that fails, an earlier file is intact.
 
     ``X`` and ``y`` are new rows or the training rows. For those the page uses the held-out predictions that the
     model kept, or else fits copies of it that hold rows out; ``groups`` and ``time`` then work as in ``compare``.
+    A boosted model that was fitted with an ``offset`` needs that of these rows.
     """
+    ensemble_of(model)
+    problem = problem_for(model, X, y, sample_weight, groups, time, offset)
     if path is None:
-        return Report(write_page(Findings(model, X, y, sample_weight, groups, time)), None)
+        return Report(write_page(Findings(model, problem)), None)
     with replacing(path) as draft:
         draft.touch()  # a wrong folder is found before the work, not after it
-        page = report(model, X, y, sample_weight=sample_weight, groups=groups, time=time).html
+        page = write_page(Findings(model, problem))
         draft.write_text(page, encoding="utf-8")
     return Report(page, Path(path))

@@ -36,8 +36,8 @@ def verdict(found: Findings) -> list[str]:
     lines = [f"On new rows, expect it to {f'be off by about {error}' if is_number else f'get {error} wrong'}."]
     if not is_number and score.error == 0:
         lines = ["It got none of the held-out rows wrong."]
-    guess = _guess(found)
-    for name, subject in (("constant", f"Always guessing {guess}"), ("linear", "A linear model")):
+    constant_does = f"Always guessing {_guess(found)}" if found.problem.offset is None else "The offset alone"
+    for name, subject in (("constant", constant_does), ("linear", "A linear model")):
         if other := found.scores.get(name):
             does = "is off by {}" if is_number else "gets {} wrong"
             lines.append(f"{subject} {does.format(error_text(found, other.error))}, {_standing(score, other)}.")
