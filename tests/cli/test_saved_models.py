@@ -40,6 +40,9 @@ def test_predict_writes_labels_probabilities_and_kept_columns(run, seats, forest
 def test_a_threshold_moves_the_labels(run, forest):
     table = run("predict forest seats.csv --threshold 0.9").table()
     assert (table.prediction == "Yes").tolist() == (table.probability_Yes >= 0.9).tolist()
+    table = run("predict forest seats.csv --threshold no=0.2").table()
+    assert (table.prediction == "No").tolist() == (table.probability_No >= 0.2).tolist()
+    assert "The classes are 'No', 'Yes'" in run("predict forest seats.csv --threshold maybe=0.2").err
 
 
 def test_every_kind_of_column_survives_a_file(run, monkeypatch):

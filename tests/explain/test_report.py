@@ -183,6 +183,25 @@ def test_a_notebook_shows_a_fitted_model(table):
     assert "Regression tree for y" in shown and "&lt;script&gt;" in shown and "<script" not in shown
 
 
+def test_a_page_speaks_of_the_rare_class():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"risk": rng.random(4000), "other": rng.random(4000)})
+    y = np.where(rng.random(4000) < 0.02 + 0.25 * (X.risk > 0.8), "bad", "good")
+    model = sapwood.BoostClassifier(30, max_leaf_nodes=2).fit(X[:2000], y[:2000])
+    found = findings(model, X := X[2000:], y := y[2000:])
+    bad = model.predict_proba(X)[:, 0]
+    assert len(found.thresholds) > 1
+    for cut, flagged, recall, precision in found.thresholds.itertuples():
+        flags = bad >= cut
+        assert (flagged, recall, precision) == pytest.approx(
+            (flags.mean(), flags[y == "bad"].mean(), (y[flags] == "bad").mean())
+        )
+    assert found.effects[0].effects[-1, 0] > 0.2 > found.effects[0].effects[0, 0]
+    places, shap = found.worst
+    assert shap.values.sum(axis=1) + shap.base_values == pytest.approx(-model.predict_raw(X.iloc[places]))
+    assert found.sketch.tree.n_leaves_ > 1 and found.sketch.fidelity > 0.9
+
+
 def test_a_quantile_is_not_called_the_average():
     X = sapwood.datasets.load("boston")
     y = X.pop("medv")

@@ -1,16 +1,18 @@
 """All the numbers of a report. Each costly step takes as many rows as about half a second allows."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sapwood.analysis.evaluation import Evaluation, evaluate_forecast
 from sapwood.analysis.evidence import weigh
 from sapwood.analysis.explain.dependence import Dependence, dependence_of
 from sapwood.analysis.explain.importance import Importance, by_shap
-from sapwood.analysis.explain.inputs import choose_rows, used_columns
+from sapwood.analysis.explain.inputs import choose_rows, output_name, used_columns
 from sapwood.analysis.explain.interactions import Interactions, interactions
 from sapwood.analysis.explain.probes import Sketch, giveaways, sketch
 from sapwood.analysis.explain.ranking import kept_ranking, rank_on_unseen_rows
@@ -23,6 +25,7 @@ from sapwood.estimators.base import Estimator
 
 _TOP_COLUMNS, _WORST_ROWS, _GRID_POINTS, _PAIR_POINTS = 6, 8, 30, 12
 _PROBED_ROWS, _PROBED_COLUMNS = 10_000, 50
+_RARE = 0.25
 
 
 class Findings:
@@ -31,6 +34,7 @@ class Findings:
     Attributes:
         evidence: The most honest predictions that these rows allow.
         scores: The errors of the model, a linear model and a constant.
+        focus: The one of two classes that the report speaks of: the second, unless the first is rare.
     """
 
     def __init__(self, model: Estimator, problem: Problem) -> None:
@@ -38,6 +42,20 @@ class Findings:
         self.table = model.encode(problem.X)
         self.seen = recognise(model._fingerprint, self.table, self.problem.y)
         self.evidence, self.scores = weigh(model, self.problem, self.seen)
+        shares = np.bincount(problem.y.astype(np.intp), minlength=2) / problem.n_rows if self._is_binary else [1.0]
+        self.has_rare_class = min(shares) < _RARE
+        self.focus = int(np.argmin(shares)) if self.has_rare_class else 1
+
+    @property
+    def _is_binary(self) -> bool:
+        return self.problem.classes is not None and self.problem.classes.size == 2
+
+    def _shap(self, table: Table) -> ShapValues:
+        shap = shap_of(self.model, table)
+        if self.focus:
+            return shap
+        base = (self.model.ensemble_.link == "shares") - shap.base
+        return replace(shap, by_output=-shap.by_output, base=base, output=output_name(self.model, True, 0))
 
     def _rows(self, affordable: float, fewest: int, most: int) -> np.ndarray:
         usable = self.problem.usable
@@ -54,7 +72,7 @@ class Findings:
     def shap(self) -> ShapValues:
         width = self.model.ensemble_.n_outputs
         cost = max(self._trees.nodes.size + self._trees.pool.size / 8, 50 * self.table.n_columns * width)
-        return shap_of(self.model, self._sample(2.5e8 / cost, 64, 1000))
+        return self._shap(self._sample(2.5e8 / cost, 64, 1000))
 
     @cached_property
     def importances(self) -> list[Importance]:
@@ -76,7 +94,10 @@ class Findings:
 
     def _dependence(self, columns: list[Any], n_points: int) -> Dependence:
         most = int(np.clip(2e6 / (self._trees.n_trees * self.model.ensemble_.n_outputs**0.5), 200, 1000))
-        return dependence_of(self.model, self.table, columns, n_points, "average", "response", most // len(columns))
+        found = dependence_of(self.model, self.table, columns, n_points, "average", "response", most // len(columns))
+        if self.focus:
+            return found
+        return replace(found, effects=1 - found.effects, output=output_name(self.model, False, 0))
 
     @cached_property
     def effects(self) -> list[Dependence]:
@@ -101,11 +122,29 @@ class Findings:
     @cached_property
     def sketch(self) -> Sketch:
         table = self._sample(3e7 / self._trees.n_trees, 2000, _PROBED_ROWS)
-        return sketch(self.model, table, sorted(self.ranking[:_PROBED_COLUMNS]) or [0])
+        columns = sorted(self.ranking[:_PROBED_COLUMNS]) or [0]
+        return sketch(self.model, table, columns, self.focus if self.has_rare_class else None)
+
+    @cached_property
+    def thresholds(self) -> pd.DataFrame:
+        """For a few thresholds on the probability of ``focus``, the shares ``flagged``, ``found`` and ``right``."""
+        rows = self.evidence.rows
+        if not (self._is_binary and np.ptp(rows.y)):
+            return pd.DataFrame()
+        stated, members = (
+            np.asarray(self.evidence.predicted.proba)[0, :, self.focus],
+            rows.weights * (rows.y == self.focus),
+        )
+        cuts = np.quantile(stated, [0.5, 0.8, 0.9, 0.95, 0.99]) if self.has_rare_class else [0.1, 0.3, 0.5, 0.7, 0.9]
+        cuts = np.unique([float(f"{cut:.2g}") for cut in cuts])
+        flags = stated >= cuts[:, None]
+        flagged, found = pd.Series(flags @ rows.weights, cuts), pd.Series(flags @ members, cuts)
+        shares = {"flagged": flagged / rows.weights.sum(), "found": found / members.sum(), "right": found / flagged}
+        return pd.DataFrame(shares).dropna()
 
     @cached_property
     def worst(self) -> tuple[np.ndarray, ShapValues]:
         """The places in ``evidence`` of the rows that are predicted worst, and their SHAP values."""
         by_row: Any = (MAE if self.problem.classes is None else LOG_LOSS).by_row
         places = np.argsort(-by_row(self.evidence.rows.y, self.evidence.predicted)[0], kind="stable")[:_WORST_ROWS]
-        return places, shap_of(self.model, self.table.take(self.evidence.positions[places]))
+        return places, self._shap(self.table.take(self.evidence.positions[places]))

@@ -79,7 +79,8 @@ def split_table(
 
 def _impurities(training: Training, leaves: np.ndarray) -> dict[str, float]:
     """Return each measure's mean over the leaves, by their weights."""
-    y, weight, leaves = training.y, training.weight, np.unique(leaves, return_inverse=True)[1]
+    y, weight = training.y, training.weight
+    leaves = (np.cumsum(np.bincount(leaves) > 0) - 1)[leaves]  # numbered without gaps
     sizes = np.bincount(leaves, weight)
     if training.classes is None:
         means = np.bincount(leaves, weight * (y - y[0])) / sizes

@@ -1,5 +1,7 @@
 """Running a command, and how it ends: 0 when done, 2 after a user's mistake, 130 after Ctrl-C."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -11,8 +13,13 @@ from sapwood.cli import screen
 from sapwood.cli.commands import app
 from sapwood.errors import ClusterError, InputError
 
+_OBJECTS_PER_COLLECTION = 500_000
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours: collecting among the libraries' objects took a third of a short run
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Ending by an exception removes a half-written file.

@@ -76,7 +76,7 @@ class Predicting:
     ] = None
     keep: Keep = None
     threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the second of two classes from this probability on.")
+        str | None, Option(metavar="[CLASS=]P", help="Of two classes, predict this (or the second) from P on.")
     ] = None
     interval: Annotated[
         float | None, Option(metavar="COVERAGE", help="Add bounds that cover this share of rows, such as 0.9.")

@@ -1,16 +1,19 @@
 """``predict``: a row out for each row in, batch by batch."""
 
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sapwood.analysis.explain.inputs import output_name
 from sapwood.cli import screen
 from sapwood.cli.options import Predicting, Reading
 from sapwood.cli.progress import working
 from sapwood.cli.tables import batches
-from sapwood.data.files import check_output, write_batches
+from sapwood.data.files import check_output, match_name, write_batches
 from sapwood.data.files.source import counted
 from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier
@@ -20,16 +23,23 @@ from sapwood.kernels.progress import report_progress
 from sapwood.views.nodes import share_name
 from sapwood.views.reasons import main_reasons
 
+Threshold = tuple[int, float]  # the position of a class, and its least probability
+
 
 def predict(model_path: str, table: str, reading: Reading, wanted: Predicting) -> None:
     out = wanted.out
     check_output(out, [model_path, table])
     model = load(model_path).set_params(n_jobs=wanted.threads)
-    _check(model, wanted)
+    if wanted.interval is not None and not hasattr(model, "predict_interval"):
+        raise InputError(f"--interval needs a forest or boosting for a number, not a {type(model).__name__}.")
+    threshold = None if wanted.threshold is None else _read_threshold(model, wanted.threshold)
+    if wanted.explain:
+        of_likeliest = " of the likeliest class" * (model.ensemble_.n_outputs > 1)
+        screen.note(f"Each reason gives a column's part in the {output_name(model)}{of_likeliest}.")
 
     def frames() -> Iterator[pd.DataFrame]:
         for X, kept in batches(table, reading, model.schema_, keep=wanted.keep or ()):
-            yield pd.concat([kept, pd.DataFrame(_predictions(model, X, wanted), X.index)], axis=1)
+            yield pd.concat([kept, pd.DataFrame(_predictions(model, X, wanted, threshold), X.index)], axis=1)
             report_progress("Predicting rows", X.index[-1] + 1, None)
 
     to_file = out not in (None, "-")
@@ -39,20 +49,24 @@ def predict(model_path: str, table: str, reading: Reading, wanted: Predicting) -
         screen.note(f"Wrote {counted(rows, 'prediction')} to {out}.")
 
 
-def _check(model: Any, wanted: Predicting) -> None:
-    if wanted.threshold is not None:
-        if not (isinstance(model, Classifier) and model.classes_.size == 2):
-            raise InputError("--threshold needs a model of two classes.")
-        if not 0 <= wanted.threshold <= 1:
-            raise InputError(f"--threshold must be from 0 to 1, not {wanted.threshold}.")
-    if wanted.interval is not None and not hasattr(model, "predict_interval"):
-        raise InputError(f"--interval needs a forest or boosting for a number, not a {type(model).__name__}.")
+def _read_threshold(model: Any, text: str) -> Threshold:
+    if not (isinstance(model, Classifier) and model.classes_.size == 2):
+        raise InputError("--threshold needs a model of two classes.")
+    name, _, number = text.rpartition("=")
+    names = list(map(str, model.classes_))
+    flagged = names.index(match_name(name, names, "class")) if name else 1
+    with suppress(ValueError):
+        if 0 <= (least := float(number)) <= 1:
+            hint = "" if name else f" For the other class, write --threshold {shlex.quote(names[0])}=P."
+            screen.note(f"Predicting {names[flagged]!r} where its probability is at least {least:g}.{hint}")
+            return flagged, least
+    raise InputError(f"--threshold must be from 0 to 1, not {number}.")
 
 
-def _predictions(model: Any, X: pd.DataFrame, wanted: Predicting) -> dict[str, Any]:
+def _predictions(model: Any, X: pd.DataFrame, wanted: Predicting, threshold: Threshold | None) -> dict[str, Any]:
     if isinstance(model, Classifier):
         shares = model.predict_proba(X)
-        columns = {"prediction": _labels(model, X, shares, wanted.threshold)}
+        columns = {"prediction": _labels(model, X, shares, threshold)}
         columns |= zip(map(share_name, model.classes_), shares.T, strict=True)
     else:
         columns = {"prediction": model.predict(X)}
@@ -61,9 +75,10 @@ def _predictions(model: Any, X: pd.DataFrame, wanted: Predicting) -> dict[str, A
     return columns | ({"reasons": main_reasons(model, X)} if wanted.explain else {})
 
 
-def _labels(model: Classifier, X: pd.DataFrame, shares: np.ndarray, threshold: float | None) -> np.ndarray:
+def _labels(model: Classifier, X: pd.DataFrame, shares: np.ndarray, threshold: Threshold | None) -> np.ndarray:
     if threshold is not None:
-        return model.classes_[(shares[:, 1] >= threshold).astype(int)]
+        flagged, least = threshold
+        return model.classes_[np.where(shares[:, flagged] >= least, flagged, 1 - flagged)]
     if isinstance(model, Tree):  # it has its own rule for ties
         return model.predict(X)
     return model.classes_[shares.argmax(axis=1)]

@@ -1,9 +1,5 @@
 """A single tree in Graphviz's DOT language."""
 
-from typing import Any
-
-from matplotlib.colors import to_hex
-
 from sapwood.estimators.tree import Tree
 from sapwood.views.outline import Outline
 from sapwood.views.results import figure, printable
@@ -16,7 +12,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})  # dot reads 
 def to_graphviz(tree: Tree) -> str:
     """Return DOT text with a box for each node of ``tree.nodes()`` and each branch's condition on its arrow."""
     outline = Outline(tree)
-    colour: Any = node_colours(outline)
+    colour = node_colours(outline)
     lines = [
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica]',
         "edge [fontname=Helvetica, fontsize=11]",
@@ -27,11 +23,15 @@ def to_graphviz(tree: Tree) -> str:
         label = _quote(
             figure(prediction) if outline.classes is None else str(prediction), f"{rows:,} row{'s' * (rows != 1)}"
         )
-        fill = f', fillcolor="{to_hex(colour(node))}80"' if outline.is_leaf[node] else ""
+        fill = f', fillcolor="{_half_clear(colour(node))}"' if outline.is_leaf[node] else ""
         lines.append(f"{node} [label={label}{fill}]")
         if condition is not None:
             lines.append(f"{parent} -> {node} [label={_quote(f' {condition.text(_MOST_LEVELS)} ')}]")
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _half_clear(colour: tuple[float, ...]) -> str:
+    return f"#{bytes(round(255 * part) for part in colour).hex()}80"
 
 
 def _quote(*lines: str) -> str:

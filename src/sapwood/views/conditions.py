@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sapwood.model.nodes import FLAG_BITS, MASK, MISSING_LEFT, POOLED
 _DAY = 24 * 3600 * 10**9  # in nanoseconds
 
 
+@lru_cache(maxsize=1024)  # both sides of a split name its cut, and so does each rule below it
 def exact_text(number: float) -> str:
     """Return a cut or a cell with the digits that it was given, or six if it is one of a continuum."""
     if abs(number) < 1e17 and float(2 * number).is_integer():
@@ -122,7 +124,8 @@ class Condition:
             has_low, has_high, below = first > 0, last < len(column.levels) - 1, "<="
         else:
             has_high, below = self.high is not None, "<"
-            low, high = cut_text(column, self.low), cut_text(column, self.high or 0.0)
+            low = cut_text(column, self.low) if has_low else ""
+            high = "" if self.high is None else cut_text(column, self.high)
             if low == high:
                 low, high = repr(self.low), repr(self.high or 0.0)
         if has_low and has_high:
@@ -140,10 +143,13 @@ def split_sides(model: Ensemble, node: int, seen_only: bool = True) -> tuple[Con
     cut, test, child = trees.nodes[node].item()
     feature, missing_left = test >> FLAG_BITS, bool(test & MISSING_LEFT)
     column = model.schema.columns[model.features.source[feature]]
-    first = child + trees.starts[np.searchsorted(trees.starts, node, "right") - 1]
-    left_weight, right_weight = trees.weight[first : first + 2]
-    learned = bool(left_weight < right_weight if missing_left else right_weight <= left_weight)
-    left, right = Condition(column, missing_left, learned), Condition(column, not missing_left, learned)
+    first = child + trees.starts[trees.starts.searchsorted(node, "right") - 1]
+    left_weight, right_weight = trees.weight[first : first + 2].tolist()
+    learned = left_weight < right_weight if missing_left else right_weight <= left_weight
+    left, right = (
+        partial(Condition, column, missing_left, learned),
+        partial(Condition, column, not missing_left, learned),
+    )
     if test & (MASK | POOLED):
         against, along = (frozenset(levels.tolist()) for levels in trees.levels(node))
         if not (seen_only and test & POOLED and (along or trees.n_trees == 1)):
@@ -153,5 +159,5 @@ def split_sides(model: Ensemble, node: int, seen_only: bool = True) -> tuple[Con
         goes_left = np.where(np.isnan(numbers), missing_left, numbers < cut)
         sets = frozenset(np.flatnonzero(goes_left).tolist()), frozenset(np.flatnonzero(~goes_left).tolist())
     else:
-        return replace(left, high=cut), replace(right, low=cut)
-    return replace(left, levels=sets[0]), replace(right, levels=sets[1])
+        return left(high=cut), right(low=cut)
+    return left(levels=sets[0]), right(levels=sets[1])

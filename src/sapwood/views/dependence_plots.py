@@ -14,6 +14,7 @@ from sapwood.analysis.explain.inputs import choose_rows, output_of
 from sapwood.data.column import Column
 from sapwood.views import style
 from sapwood.views.conditions import value_text
+from sapwood.views.results import figure
 from sapwood.views.style import BLUE, COLOURS, DIVERGING, GREY, SEQUENTIAL, axes, styled
 
 _MOST_CURVES, _MOST_TICKS = 200, 24
@@ -116,9 +117,13 @@ def _positions(column: Column, points: np.ndarray) -> Any:
 
 def _name_ticks(axis: Axis, column: Column, grid: np.ndarray, most: int) -> None:
     ticks = np.arange(0, grid.size, -(-grid.size // most))
-    names = [style.label(value_text(column, point), 19) for point in grid[ticks]]
+    names = [value_text(column, point) for point in grid[ticks]]
+    if column.kind == "number" and (grid % 1).any() and len({*map(figure, grid[ticks])}) == ticks.size:
+        names = [figure(point) for point in grid[ticks]]
+    names = [style.label(name, 19) for name in names]
     is_crowded = axis is axis.axes.xaxis and (max(map(len, names)) + 1) * len(names) > 36
-    axis.set_ticks(ticks, names, rotation=90 * is_crowded)
+    slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if ticks.size <= 12 else {"rotation": 90}
+    axis.set_ticks(ticks, names, **(slant if is_crowded else {}))
     axis.set_tick_params(labelsize=9 if ticks.size <= 16 else 7)
     is_part = column.kind == "category" and grid.size < len(column.levels)
     axis.set_label_text(style.label(column.name, 28) + f"\n{grid.size:,} of {len(column.levels):,} levels" * is_part)

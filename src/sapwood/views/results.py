@@ -13,10 +13,8 @@ _MOST_ROWS, _MOST_COLUMNS, _WIDTH = 30, 20, 100
 
 
 def as_text(result: "Result") -> str:
-    with pd.option_context("display.unicode.east_asian_width", True):
-        tables = [_cells(table).to_string(**_layout(table)) for table in result.shown_tables()]
     notes = "\n".join(textwrap.fill(printable(note), _WIDTH) for note in result.notes)
-    return "\n\n".join(filter(None, [printable(result.title), *tables, notes]))
+    return "\n\n".join(filter(None, [printable(result.title), *map(_table_text, result.shown_tables()), notes]))
 
 
 def as_html(result: "Result") -> str:
@@ -26,9 +24,15 @@ def as_html(result: "Result") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(result.title)}</b></p>{tables}{notes}</div>'
 
 
+def _table_text(table: pd.DataFrame) -> str:
+    with pd.option_context("display.unicode.east_asian_width", True):
+        return "\n".join(map(str.rstrip, _cells(table).to_string(**_layout(table)).splitlines()))
+
+
 def printable(value: Any) -> str:
     """Return a user's text with its control characters spelt out, so that none of them steers a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def figure(number: float, digits: int = 4) -> str:
@@ -47,4 +51,6 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     cells = table.astype(object).map(
         lambda v: printable(v) if not isinstance(v, float) else figure(v) if v == v else ""
     )
+    if table.index.name and not table.columns.name:  # in the corner, the index's name needs no line of its own
+        cells = cells.rename_axis(index=None, columns=table.index.name)
     return cells.rename(index=printable, columns=printable)

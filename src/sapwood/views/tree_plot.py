@@ -6,6 +6,7 @@ cannot overlap, however many leaves there are and however long the levels' names
 
 import heapq
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import matplotlib as mpl
@@ -74,6 +75,7 @@ def prediction_label(outline: Outline, node: int) -> str:
     return figure(outline.values[node]) if outline.classes is None else label(outline.predictions[node], 20)
 
 
+@cache
 def class_colour(position: int, n_classes: int) -> tuple[float, ...]:
     if n_classes <= len(COLOURS):
         return to_rgb(COLOURS[position])
@@ -85,7 +87,8 @@ def node_colours(outline: Outline, shown: list[int] | None = None) -> Callable[[
     if outline.classes is None:
         values = outline.values[shown or outline.is_leaf]
         low, span = values.min(), np.ptp(values) or 1.0
-        return lambda node: to_rgb(mpl.colormaps[SEQUENTIAL](0.05 + 0.75 * (outline.values[node] - low) / span))
+        shades = mpl.colormaps[SEQUENTIAL](0.05 + 0.75 * (outline.values - low) / span)[:, :3].tolist()
+        return lambda node: tuple(shades[node])
     n_classes = outline.classes.size
 
     def tint(node: int) -> tuple[float, ...]:

@@ -21,12 +21,11 @@ def list_nodes(tree: Tree) -> str:
     for line, (node, parent, _, _) in enumerate(branches[1:], 2):
         numbers[node] = line if in_order else 2 * numbers[parent] + node - int(outline.left[parent])
     lines = [f"node), split, n, deviance, {_value_heading(outline)}", "      * denotes terminal node", ""]
+    rows, deviance, is_leaf = outline.rows.tolist(), outline.deviance.tolist(), outline.is_leaf.tolist()
     for node, _, depth, condition in branches:
         number = f"{numbers[node]})".rjust(2 * min(depth, _DEEPEST) + 3)
-        facts = f"{outline.rows[node]} {_plain(outline.deviance[node])} {_value(outline, node)}"
-        lines.append(
-            f"{number} {condition.text() if condition else 'root'} {facts}{' *' * outline.is_leaf[node].item()}"
-        )
+        facts = f"{rows[node]} {_plain(deviance[node])} {_value(outline, node)}{' *' * is_leaf[node]}"
+        lines.append(f"{number} {condition.text() if condition else 'root'} {facts}")
     return Text("\n".join(map(printable, lines)))
 
 
@@ -38,7 +37,7 @@ def _value_heading(outline: Outline) -> str:
 
 def _value(outline: Outline, node: int) -> str:
     if outline.classes is None:
-        return _plain(outline.values[node])
+        return _plain(outline.values.item(node))
     shares = outline.values[node]
     shown = shares if shares.size <= _MOST_CLASSES else [shares.max()]
     return f"{outline.predictions[node]} ( {' '.join(f'{max(share, 0):.3f}' for share in shown)} )"

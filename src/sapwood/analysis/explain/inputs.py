@@ -91,15 +91,15 @@ def output_of(classes: list[Any], label: Any) -> int:
     return classes.index(label)
 
 
-def output_name(model: Estimator, raw: bool = True) -> str:
-    """Say what the model's output measures, before the link or after it."""
+def output_name(model: Estimator, raw: bool = True, of_class: int = -1) -> str:
+    """Say what the model's output measures, before the link or after it. ``of_class`` is one of two."""
     link, target = model.ensemble_.link, model.target_name_
     if link in ("identity", "log"):
         name = f"predicted {target}" if target else "prediction"
         return f"log of {name}" if raw and link == "log" else name
     if model.ensemble_.n_outputs > 1:
         return "class score" if raw and link == "logit" else "class probability"
-    event = f"{target} = {model.classes_[-1]}" if target else f"class {model.classes_[-1]}"
+    event = f"{target} = {model.classes_[of_class]}" if target else f"class {model.classes_[of_class]}"
     return f"{'log odds' if raw and link == 'logit' else 'probability'} of {event}"
 
 

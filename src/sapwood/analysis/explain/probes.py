@@ -55,11 +55,14 @@ def giveaways(model: Estimator, table: Table, y: np.ndarray, columns: Sequence[i
     return found
 
 
-def sketch(model: Estimator, table: Table, columns: Sequence[int]) -> Sketch:
-    """Fit a small tree to a model's predictions on three rows in four, and check it on the others."""
+def sketch(model: Estimator, table: Table, columns: Sequence[int], rare: int | None = None) -> Sketch:
+    """Fit a small tree to a model's predictions on three rows in four, and check it on the others.
+
+    A ``rare`` class may never be the likeliest, so the tree then follows its probability.
+    """
     if isinstance(model, Tree) and model.n_leaves_ <= _MOST_LEAVES:
         return Sketch(model, 1.0, 0)
-    classes, predicted = getattr(model, "classes_", None), _predict(model, table)
+    classes, predicted = getattr(model, "classes_", None) if rare is None else None, _predict(model, table, rare)
     checked, fitted = np.split(np.random.default_rng(0).permutation(table.n_rows), [table.n_rows // 4])
     tree = probe_tree(model.schema_, table.take(fitted), columns, predicted[fitted], classes)
     sizes = tree.path_["n_leaves"]
@@ -73,6 +76,8 @@ def sketch(model: Estimator, table: Table, columns: Sequence[int]) -> Sketch:
     return Sketch(tree, 1 - np.mean((ours - theirs) ** 2) / theirs.var() if np.ptp(theirs) else np.nan, checked.size)
 
 
-def _predict(model: Estimator, table: Table) -> np.ndarray:
+def _predict(model: Estimator, table: Table, of_class: int | None = None) -> np.ndarray:
     response = model.ensemble_.respond(model.ensemble_.raw(table, model._threads))
+    if of_class is not None:
+        return response[:, of_class]
     return response if response.ndim == 1 else response.argmax(axis=1).astype(float)

@@ -64,7 +64,7 @@ class Headers:
         spellings = {_folded(header): header for header in self.names}
         if near := difflib.get_close_matches(_folded(name), spellings):
             return f"Did you mean {' or '.join(repr(spellings[key]) for key in near)}?"
-        return f"The {self._noun}s are {listed(self.names)}."
+        return f"The {self._noun}{'e' * self._noun.endswith('s')}s are {listed(self.names)}."
 
 
 def listed(names: Sequence[str | int], most: int = 12) -> str:

@@ -76,7 +76,7 @@ def _plots(found: Findings) -> dict[str, Any]:
     plots: dict[str, Any] = {
         "importances": [as_svg(partial(each.plot, top=_RANKED), each.title, ranked) for each in found.importances],
         "shap": as_svg(partial(found.shap.plot, top=_RANKED), found.shap.title, ranked),
-        "effects": [as_svg(partial(effect.plot, least_span=span / 3), effect.title, 2.8) for effect in found.effects],
+        "effects": [as_svg(partial(effect.plot, least_span=span / 3), effect.title, 3.0) for effect in found.effects],
     }
     if evaluation.curve is not None and len(evaluation.curve) > 1:
         plots["curve"] = as_svg(partial(evaluation.plot, kind="curve"), "Loss by the model's size")
@@ -87,8 +87,8 @@ def _plots(found: Findings) -> dict[str, Any]:
             side = 3.8 if classes.size <= 8 else 5.2
             plots["confusion"] = as_svg(evaluation.plot, "Confusion table", side, max(side, 4.4))
         if np.ptp(evidence.rows.y):
-            plots["roc"] = as_svg(partial(draw_roc, evidence), "ROC curve", 3.6)
-            plots["calibration"] = as_svg(partial(draw_calibration, evidence), "Calibration", 3.6)
+            plots["roc"] = as_svg(partial(draw_roc, evidence, found.focus), "ROC curve", 3.6)
+            plots["calibration"] = as_svg(partial(draw_calibration, evidence, found.focus), "Calibration", 3.6)
     if (joint := found.joint_effect) and (pairs := found.interactions):
         height = ranking_height(min(10, len(pairs.table)))
         plots["pairs"] = as_svg(partial(pairs.plot, top=10, by="strength"), pairs.title, height)
