@@ -185,6 +185,14 @@ def test_a_column_that_was_empty_may_hold_anything_later(run, seats):
     assert run("predict m new.csv").out == run("predict m t.csv").out
 
 
+def test_a_model_remembers_what_marks_a_missing_value(run, seats):
+    seats.assign(Price=seats.Price.mask(seats.index % 9 == 0, -999)).to_csv("marked.csv", index=False)
+    seats.assign(Price=seats.Price.mask(seats.index % 9 == 0)).to_csv("empty.csv", index=False)
+    run("fit marked.csv -t Sales -m tree --missing -999 -o marked")
+    run("fit empty.csv -t Sales -m tree -o empty")
+    assert run("predict marked marked.csv").out == run("predict empty empty.csv").out != ""
+
+
 def test_the_demo_ends_with_a_report(run):
     outcome = run("demo --folder out")
     assert outcome.out.endswith("/out/demo-report.html\n")

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sapwood import InputError, read_table
-from sapwood.data.files import read_with_notes, workbook
+from sapwood.data.files import read_with_notes, records, workbook
 
 TABLE = pd.DataFrame(
     {
@@ -49,6 +49,28 @@ def book(tmp_path):
 def test_every_format_gives_the_same_frame(name, tmp_path):
     WRITERS[name](tmp_path / name)
     pd.testing.assert_frame_equal(read_table(tmp_path / name), TABLE, check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet", "t.jsonl"])
+def test_given_markers_are_missing_in_every_format(name, tmp_path):
+    table = pd.DataFrame({"x": [1.5, -999, -9990], "n": [-999, 2, 3], "word": ["a-b", "c", " - "]})
+    options = {"orient": "records", "lines": True} if name == "t.jsonl" else {"index": False}
+    getattr(table, {"t.csv": "to_csv", "t.xlsx": "to_excel", "t.parquet": "to_parquet", "t.jsonl": "to_json"}[name])(
+        tmp_path / name, **options
+    )
+    gaps = read_table(tmp_path / name, missing=["-", -999]).isna()
+    assert gaps.to_numpy().tolist() == [[False, True, False], [True, False, False], [False, False, True]]
+
+
+@pytest.mark.parametrize("kept", [1, 1000])
+def test_json_lines_in_many_pieces(kept, saved, monkeypatch):
+    monkeypatch.setattr(records, "PIECE_BYTES", 20)
+    monkeypatch.setattr(records, "KEPT_PIECES", kept)
+    lines = "".join(f'{{"a": {n}, "b": {["true", "false"][n % 2]}}}\n\n' for n in range(50)) + '{"late": "x"}\n'
+    table = read_table(saved(lines, "t.jsonl"))
+    assert table["a"][:50].tolist() == list(range(50)) and table["b"].sum() == 25 and table["late"].count() == 1
+    with pytest.raises(InputError, match="Line 102 is not valid JSON"):
+        read_table(saved(lines + '{"a": 1}, {"a": 2}', "t.jsonl"))
 
 
 def test_a_sheet_with_a_title_gaps_text_numbers_and_errors(book):

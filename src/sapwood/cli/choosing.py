@@ -8,7 +8,7 @@ from sapwood.cli import screen
 from sapwood.cli.fitting import run_comparison
 from sapwood.cli.job import read_job
 from sapwood.cli.options import Learning, Reading, Splitting
-from sapwood.cli.outputs import check_outputs, save_plot
+from sapwood.cli.outputs import check_outputs, save_model, save_plot
 from sapwood.cli.progress import working
 from sapwood.cli.settings import FAMILIES, make_models, parse_list, split_pairs
 from sapwood.cli.verdict import say_comparison, say_error
@@ -40,7 +40,7 @@ def compare(
     with working("Comparing models"):
         result = run_comparison(job, models, **_splits(splitting))
         summary = result.summary()
-    _keep(result, out, plot)
+    _keep(result, reading, out, plot)
     if as_json:
         screen.say_json(summary)
         return
@@ -72,7 +72,7 @@ def tune(
     with working("Trying settings"):
         result = sapwood.tune(model, job.placed, job.y, grid, rule, **job.holding_out, **_splits(splitting))
         error = {"loss": result.loss_, "se": result.se_, "constant_loss": result.constant_loss_}
-    _keep(result, out, plot)
+    _keep(result, reading, out, plot)
     if as_json:
         facts = {"title": result.title, "cells": result.table, "best": result.best_params_}
         screen.say_json(facts | error | {"notes": result.notes})
@@ -86,9 +86,9 @@ def _splits(splitting: Splitting) -> dict[str, Any]:
     return asdict(splitting) | {"test_size": int(size) if size and size.is_integer() else size}  # or a count of rows
 
 
-def _keep(result: Any, out: str | None, plot: str | None) -> None:
+def _keep(result: Any, reading: Reading, out: str | None, plot: str | None) -> None:
     if out:
         with working("Fitting the best on all rows"):
-            result.best_.save(out)
+            save_model(result.best_, out, reading)
         screen.note(f"Saved the model as {out}.")
     save_plot(result.plot, plot)

@@ -3,7 +3,7 @@
 import sapwood
 from sapwood.cli import screen
 from sapwood.cli.options import Examining, Reading
-from sapwood.cli.outputs import check_outputs, save_plot
+from sapwood.cli.outputs import check_outputs, load_model, save_plot
 from sapwood.cli.progress import working
 from sapwood.cli.tables import read_rows_for
 from sapwood.kernels.progress import report_progress
@@ -15,7 +15,7 @@ def evaluate(
     given: Examining, reading: Reading, weight: str | None, plot: str | None, curve: str | None, as_json: bool
 ) -> None:
     check_outputs({"--plot": plot, "--curve": curve}, [given.model, given.table])
-    model = sapwood.load(given.model).set_params(n_jobs=given.threads)
+    model, reading = load_model(given.model, reading, given.threads)
     rows = read_rows_for(model, given.table, reading, given.target, weight)
     with working("Evaluating"):
         result = sapwood.evaluate(model, rows.X, rows.y, metric=given.metric, sample_weight=rows.weight)
@@ -31,7 +31,7 @@ def evaluate(
 
 def explain(given: Examining, reading: Reading, page: str | None, method: str, plot: str | None, as_json: bool) -> None:
     check_outputs({"--out": page, "--plot": plot}, [given.model, given.table])
-    model = sapwood.load(given.model).set_params(n_jobs=given.threads)
+    model, reading = load_model(given.model, reading, given.threads)
     X, y, _ = read_rows_for(model, given.table, reading, given.target)
     with working("Ranking the columns"):
         result = sapwood.importance(model, X, y, method, metric=given.metric, max_rows=_MOST_SHUFFLED_ROWS)

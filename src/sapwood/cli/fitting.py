@@ -8,7 +8,7 @@ from sapwood.analysis.explain.ranking import keep_ranking, rank_by_refitting, ra
 from sapwood.cli import screen
 from sapwood.cli.job import Job, read_job
 from sapwood.cli.options import Learning, Reading
-from sapwood.cli.outputs import check_outputs
+from sapwood.cli.outputs import check_outputs, save_model
 from sapwood.cli.progress import working
 from sapwood.cli.settings import FAMILIES, make_models
 from sapwood.cli.showing import model_facts, say_importance
@@ -38,7 +38,7 @@ def fit(
         else:
             model = models[family].fit(job.placed, job.y, job.weight, job.groups)
     if out:  # before anything is printed: a closed pipe must not cost the model
-        model.save(out)
+        save_model(model, out, reading)
     if page:
         with working("Writing the report"):
             _write_report(model, job, page)

@@ -33,6 +33,9 @@ class Reading:
     encoding: Annotated[str | None, Option(metavar="NAME", help="Of text that is not UTF-8, such as cp1252.")] = None
     decimal: Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where 1.234 is in doubt.")] = None
     date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="Where 01/02/2024 is in doubt.")] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Stands for a missing value, such as - or -999. Repeatable.")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
-"""The files that commands write, other than predictions."""
+"""The files of models and plots."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import sapwood
 from sapwood.cli import screen
+from sapwood.cli.options import Reading
 from sapwood.data.files import check_output
 from sapwood.data.output import replacing
 from sapwood.errors import InputError
@@ -25,6 +28,21 @@ def check_outputs(outputs: dict[str, str | None], inputs: Sequence[str | None]) 
             raise InputError(f"{option} writes {', '.join(_PICTURES)}, not {out}.")
         if (other := taken.setdefault(Path(out).resolve(), option)) != option:
             raise InputError(f"{other} and {option} both name {out}.")
+
+
+def save_model(model: Any, path: str, reading: Reading) -> None:
+    """Save a model with its table's markers of missing values, lest a later table's -999 pass for an amount."""
+    if reading.missing:
+        model.notes_["missing"] = list(reading.missing)
+    model.save(path)
+
+
+def load_model(path: str, reading: Reading, threads: int | None) -> tuple[Any, Reading]:
+    """Return a model, and how to read tables for it."""
+    model = sapwood.load(path).set_params(n_jobs=threads)
+    kept = model.notes_.get("missing")
+    markers = list(map(str, kept)) if isinstance(kept, list) else []
+    return model, replace(reading, missing=[*markers, *(reading.missing or ())])
 
 
 def save_plot(draw: Callable[[], Any], path: str | None) -> None:

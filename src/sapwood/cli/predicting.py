@@ -11,13 +11,13 @@ import pandas as pd
 from sapwood.analysis.explain.inputs import output_name
 from sapwood.cli import screen
 from sapwood.cli.options import Predicting, Reading
+from sapwood.cli.outputs import load_model
 from sapwood.cli.progress import working
 from sapwood.cli.tables import batches
 from sapwood.data.files import check_output, match_name, write_batches
 from sapwood.data.files.source import counted
 from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier
-from sapwood.estimators.storage import load
 from sapwood.estimators.tree import Tree
 from sapwood.kernels.progress import report_progress
 from sapwood.views.nodes import share_name
@@ -29,7 +29,7 @@ Threshold = tuple[int, float]  # the position of a class, and its least probabil
 def predict(model_path: str, table: str, reading: Reading, wanted: Predicting) -> None:
     out = wanted.out
     check_output(out, [model_path, table])
-    model = load(model_path).set_params(n_jobs=wanted.threads)
+    model, reading = load_model(model_path, reading, wanted.threads)
     if wanted.interval is not None and not hasattr(model, "predict_interval"):
         raise InputError(f"--interval needs a forest or boosting for a number, not a {type(model).__name__}.")
     threshold = None if wanted.threshold is None else _read_threshold(model, wanted.threshold)

@@ -107,11 +107,12 @@ class _Features:
         self.notes: dict[str, None] = {}
 
     def convert(self, block: list[Cells]) -> dict[str | int, Any]:
+        block = [cells.unmarked() for cells in block]
         readings = self._read(block)
         if not self._surveyed and any(self._conventions.is_open(*pair) for pair in readings.values()):
             # The cell that settles 01/02/2024 may be the file's last.
             for later in _blocks(self._source, self._positions):
-                self._read(later)
+                self._read([cells.unmarked() for cells in later])
             self._surveyed = True
         return {
             column.name: kinds.to_pandas(self._conventions.choose(*readings[column.name]))

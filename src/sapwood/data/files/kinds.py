@@ -39,6 +39,7 @@ def guess(cells: Cells, *, as_text: bool = False) -> Reading:
 
     With ``as_text`` its values are labels: it is never refused, and only plain whole numbers stay numbers.
     """
+    cells = cells.unmarked()
     if not is_text(cells.values.type):
         return Reading({EITHER: typed(cells)})
     declared = cells.name in cells.source.declared
@@ -163,8 +164,9 @@ def _advice(kind: str, row: int, words: int) -> str:
     others = f", and neither are {counted(words - 1, 'more cell')}" if words > 1 else ""
     units = " If this is a row of units under the header, remove it." if row == 0 else ""
     return (
-        f"is not a {_NOUNS[kind]} like the rest of the column{others}.{units} Correct or empty such cells, "
-        "leave the column out with --drop, or make it text with --set categorical_features (text= in Python)."
+        f"is not a {_NOUNS[kind]} like the rest of the column{others}.{units} Correct such cells, "
+        "name what stands for a gap with --missing, leave the column out with --drop, or make it text with "
+        "--set categorical_features (missing=, drop= and text= in Python)."
     )
 
 

@@ -1,13 +1,15 @@
 """What every file format provides: column names, and blocks of cells that know where they came from."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sapwood.data.files.names import Headers
 from sapwood.errors import InputError
@@ -26,6 +28,7 @@ class ReadOptions:
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    missing: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -64,6 +67,8 @@ class Source(ABC):
     writes_points = False
     # Columns whose strings the file declares to be text. Other strings may spell numbers or dates.
     declared: frozenset[str] = frozenset()
+    # What the user says stands for a missing value.
+    markers: Sequence[str] = ()
 
     @cached_property
     def headers(self) -> Headers:
@@ -90,6 +95,16 @@ class Cells:
     source: Source
     lines: np.ndarray | None
     rows_before: int
+
+    def unmarked(self) -> "Cells":
+        """Return the cells with the source's markers made missing. ``-999`` also stands for ``-999.0``."""
+        values, markers = self.values, self.source.markers
+        is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+        if not markers or not (is_number or is_text(values.type)):
+            return self
+        forms = (re.escape(word) + r"(?:[.,]0+)?" * word.lstrip("-").isdigit() for word in markers)
+        is_marked = pc.match_substring_regex(values.cast(pa.string()), rf"^\s*(?:{'|'.join(forms)})\s*$")
+        return replace(self, values=pc.if_else(is_marked, None, values))
 
     def refusal(self, row: int, cause: str) -> InputError:
         line = "" if self.lines is None else f" ({self.source.line_word} {self.lines[row]})"

@@ -30,6 +30,7 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    missing: str | float | Iterable[str | float] = (),
     text: str | Iterable[str] = (),
     drop: str | Iterable[str] = (),
 ) -> pd.DataFrame:
@@ -41,13 +42,15 @@ def read_table(
         encoding: The encoding of a text file that is not UTF-8.
         decimal: ``"."`` or ``","``, for a file that leaves open what ``1.234`` is.
         date_order: ``"dmy"`` or ``"mdy"``, for a file that leaves open what ``01/02/2024`` is.
+        missing: Further words or numbers that stand for a missing value, such as ``"-"`` or ``-999``.
         text: Columns that hold labels, even if most of them look like numbers or dates.
         drop: Columns to leave out unread.
 
     Raises:
         InputError: The file cannot be read, or is ambiguous. The message names the column, row and cause.
     """
-    return read_with_notes(path, ReadOptions(sheet, encoding, decimal, date_order), text=text, drop=drop)[0]
+    markers = list(map(str, [missing] if isinstance(missing, str | int | float) else missing))
+    return read_with_notes(path, ReadOptions(sheet, encoding, decimal, date_order, markers), text=text, drop=drop)[0]
 
 
 def read_with_notes(
