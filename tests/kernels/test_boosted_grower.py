@@ -100,10 +100,27 @@ def test_listing_only_unusual_codes_grows_the_same_trees(monkeypatch, n_rows, we
     y, weight = np.nansum(X, axis=1), rng.uniform(0.5, 2, n_rows) if weighted else None
     model = sapwood.BoostRegressor(5, min_samples_leaf=1, subsample=0.8, max_features=0.7)
     by_column = model.prepare(X, y).codes(255, 1).data.reshape(150, -1)
-    assert 50 < layout.lay_out(by_column, np.full(150, 255), n_rows, 1).dense.shape[1] + 20 < 100
+    assert 30 < layout.lay_out(by_column, np.full(150, 255), n_rows, 1).dense.shape[1] < 80
     listed = model.fit(X, y, weight).ensemble_.trees
     monkeypatch.setattr(layout, "_LIST_COST", np.inf)
     assert all(np.array_equal(a, b) for a, b in zip(listed, model.fit(X, y, weight).ensemble_.trees, strict=True))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("share", [0.5, 1.0])
+def test_sharing_bytes_grows_the_same_trees(monkeypatch, n_classes, share):
+    rng = np.random.default_rng(n_classes)
+    counts = rng.choice([1, 2, 3, 8, 15, 16, 17, 32, 33, 128, 300], 70)
+    X = np.where(rng.random((12_000, 70)) < rng.choice([0, 0.1], 70), np.nan, rng.integers(0, counts, (12_000, 70)))
+    y = np.nansum(X / counts, axis=1)
+    y = pd.qcut(y, n_classes, labels=False) if n_classes else y
+    model = (sapwood.BoostClassifier if n_classes else sapwood.BoostRegressor)(max_features=share, cv=2)
+    model.set_params(callback=lambda done, *losses: done == 4)
+    codes = model.prepare(X, y).codes(255, 1)
+    assert layout.lay_out(codes.data.reshape(70, -1), codes.columns["n_bins"], 12_000, 1).dense.shape[1] < 50
+    shared = model.fit(X, y).ensemble_.trees
+    monkeypatch.setattr(layout, "_PAIRED_ROWS", np.inf)
+    assert all(np.array_equal(a, b) for a, b in zip(shared, model.fit(X, y).ensemble_.trees, strict=True))
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])

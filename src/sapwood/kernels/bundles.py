@@ -7,6 +7,7 @@ a fifth of the time to compile.
 from typing import Any, TypeVar
 
 from numba.core import cgutils, types
+from numba.core.types.containers import NamedTuple
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -26,7 +27,7 @@ def bundle(kind: type[T]) -> type[T]:
 
     @typeof_impl.register(kind)
     def _(value: Any, context: Any) -> Any:
-        return _Bundle(types.NamedTuple([typeof_impl(item, context) for item in value], kind))
+        return _Bundle(NamedTuple([typeof_impl(item, context) for item in value], kind))
 
     return kind
 

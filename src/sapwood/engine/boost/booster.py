@@ -54,9 +54,15 @@ class Booster:
         most = min(settings.max_leaves, n_train // settings.min_rows, 1 << min(settings.max_depth, 30))
         self._settings = settings = settings._replace(max_leaves=max(most, 2))
         self._data = Data(
-            *(inputs.columns, inputs.edges, inputs.by_column, inputs.by_row),
-            *(pad(task.y), pad(task.weight) if n_weighted else np.empty(0), pad(role)),
-            *(relay.bounds, relay.positions),
+            inputs.columns,
+            inputs.edges,
+            inputs.by_column,
+            inputs.by_row,
+            pad(task.y),
+            pad(task.weight) if n_weighted else np.empty(0),
+            pad(role),
+            relay.bounds,
+            relay.positions,
             np.ascontiguousarray(task.groups[:, inputs.source]),
             n.bit_length(),
             *choose_cells(self._objective.kind, n, n_weighted, n_light, settings.vector_leaves),

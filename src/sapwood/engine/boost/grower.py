@@ -6,9 +6,10 @@ the parent's less that; each thread searches its own columns; and all take the s
 
 import numpy as np
 
-from sapwood.engine.boost.histograms import add_up_dense, add_up_sparse, merge, running_sums, subtract
+from sapwood.engine.boost.histograms import add_up_dense, merge, running_sums, subtract
 from sapwood.engine.boost.partition import list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
+from sapwood.engine.boost.sparse import add_up_sparse
 from sapwood.engine.boost.splitting import search_column
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import Terms

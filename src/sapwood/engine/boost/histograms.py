@@ -10,17 +10,18 @@ all its ``h``: entry ``k`` sums the codes 1 to ``k``. The missing rows are the n
 
 import numpy as np
 
+from sapwood.engine.boost.layout import ALONE, LOW, SPARSE
 from sapwood.engine.boost.state import Data, Desk
 from sapwood.engine.scan import Running, run_up
-from sapwood.kernels.compile import i64, inline, routine, u64
+from sapwood.kernels.compile import Record, i64, inline, routine, u64
 from sapwood.kernels.machine import address_of, prefetch
 from sapwood.kernels.scatter import STRIDE, add_by_code
-from sapwood.kernels.simd import interleave, load, shuffler, splat, store
+from sapwood.kernels.simd import lane, load, shuffler, splat, store
 
 COUNT_BITS, H_BITS = 12, 25  # of a packed cell
-_AHEAD = 16  # rows; a list of them has that much room to spare
+AHEAD = 16  # rows; a list of them has that much room to spare
 _ONE_UP, _TWO_UP, _FOUR_UP = (shuffler(*range(8 - step, 16 - step)) for step in (1, 2, 4))
-_LAST = shuffler(*[7] * 8)
+_LAST, _FRONT, _BACK = shuffler(*[7] * 8), shuffler(0, 1), shuffler(2, 3)
 
 # How cells are kept. With COUNTED every `h` is 1, so the count stands for it and `g` keeps all its digits.
 WHOLE, COUNTED, ROUNDED = range(3)
@@ -47,72 +48,83 @@ def add_up_dense(
     n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
 ) -> None:
     """Write the histogram of the desk's rows, for the dense among a run of drawn columns: a tile at most."""
-    done, n, dense = 0, 0, data.by_row.dense
-    for d in range(first, stop):
-        byte = data.by_row.places[desk.drawn[u64(d)]].byte
-        desk.tile[0, u64(n)], desk.tile[1, u64(n)] = byte, d
-        n += byte >= 0
-    while n:
+    done, size, tile = 0, 2 if data.packing == WHOLE else 1, desk.tile[: _list_bytes(first, stop, data, desk)]
+    while tile.size:
         if data.packing == WHOLE:
-            reached = _fill(dense, cells, desk.rows, n_rows, desk.tile[0, :n], desk.scratch)
+            reached = _fill(data.by_row.dense, cells, desk.rows, n_rows, tile, desk.scratch)
         else:
-            reached = _fill_packed(dense, cells, data.packing, desk.rows, done, n_rows, desk.tile[0, :n], desk.scratch)
-        for k in range(n):
-            sums = running_sums(out, desk.offsets, i64(desk.tile[1, k]), desk.running.score)
+            reached = _fill_packed(data.by_row.dense, cells, data.packing, desk.rows, done, n_rows, tile, desk.scratch)
+        for d in range(first, stop):
+            place = data.by_row.places[desk.drawn[u64(d)]]
+            if place.kind == SPARSE:
+                continue
+            sums = running_sums(out, desk.offsets, d, desk.running.score)
+            counters = desk.scratch[size * STRIDE * desk.in_tile[u64(place.byte)] :]
+            if place.kind != ALONE:
+                _take_digit(counters, place, size, desk.digits)
+                counters = desk.digits
             if data.packing == WHOLE:
-                run_up(desk.scratch, k * STRIDE + 1, sums.g.size, sums)
-                _clear(desk.scratch, k * STRIDE, sums.g.size)
+                run_up(counters, 1, sums.g.size, sums)
+                clear(counters, 0, sums.g.size)
             else:
-                _empty_packed(desk.scratch[k * STRIDE :], data.packing, data.count_bits, done > 0, sums)
+                _empty_packed(counters, data.packing, data.count_bits, done > 0, sums)
+        for d in range(first, stop):
+            place = data.by_row.places[desk.drawn[u64(d)]]
+            if place.kind > ALONE and desk.owners[desk.in_tile[u64(place.byte)]] == d:
+                clear(
+                    desk.scratch,
+                    size * STRIDE * desk.in_tile[u64(place.byte)] // 2,
+                    size * place.n_high * place.n_low // 2,
+                )
         done = reached
         if done == n_rows:
             return
 
 
-@routine
-def add_up_sparse(
-    n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
-) -> None:
-    """Write the histogram of the desk's rows, for the sparse among a run of drawn columns."""
-    places, _, starts, entries, _ = data.by_row
-    sparse, whole = desk.sparse, splat(i64(0), 2)
+@inline
+def _list_bytes(first: int, stop: int, data: Data, desk: Desk) -> int:
+    """List in ``desk.tile`` the bytes of a row that hold these drawn columns, each once, and count them."""
+    n = 0
     for d in range(first, stop):
-        if places[desk.drawn[d]].byte < 0:
-            _clear(sparse, places[desk.drawn[d]].cell, desk.offsets[d + 1] - desk.offsets[d] >> 1)
-    for i in range(n_rows):
-        row, ahead = i64(desk.rows[i]), i64(desk.rows[u64(i + _AHEAD)])
-        prefetch(starts, ahead)
-        prefetch(cells, ahead if data.packing else 2 * ahead)
-        prefetch(entries, starts[desk.rows[u64(min(i + _AHEAD // 2, n_rows - 1))]])
-        if data.packing == WHOLE:
-            cell = load(cells, 2 * row, 2)
-        else:
-            g, h = _unpack(load(cells, row, 1), data.packing, data.count_bits)
-            cell = interleave(g, h)
-        whole += cell
-        for entry in range(u64(starts[u64(row)]), u64(starts[u64(row + 1)])):
-            store(sparse, 2 * entries[entry], load(sparse, 2 * entries[entry], 2) + cell)
-    for d in range(first, stop):
-        place, rest = places[desk.drawn[d]], whole
-        if place.byte < 0:
-            for code in range(data.columns[desk.drawn[d]].n_bins + 1):
-                rest -= load(sparse, 2 * (place.cell + code), 2)
-            store(sparse, 2 * (place.cell + place.usual), rest)
-            sums = running_sums(out, desk.offsets, d, desk.running.score)
-            run_up(sparse, place.cell + 1, sums.g.size, sums)
+        place = data.by_row.places[desk.drawn[u64(d)]]
+        at = desk.in_tile[u64(place.byte)]
+        if place.kind != SPARSE and not (at < n and desk.tile[at] == place.byte):
+            desk.tile[u64(n)], desk.owners[u64(n)], desk.in_tile[u64(place.byte)] = place.byte, d, n
+            n += 1
+    return n
+
+
+@inline
+def _take_digit(counters: np.ndarray, place: Record, size: int, out: np.ndarray) -> None:
+    """Sum a shared byte's counters, of ``size`` integers each, by one column's code. ``out`` is all zero."""
+    run, first = size * place.n_low, size * place.least
+    if place.kind == LOW:
+        for at in range(0, run, 8):
+            summed = splat(i64(0), 8)
+            for high in range(place.n_high):
+                summed += load(counters, high * run + at, 8)
+            store(out, first + at, summed)
+    else:
+        for high in range(place.n_high):
+            halves = splat(i64(0), 4)
+            for at in range(high * run, (high + 1) * run, 8):
+                halves += load(counters, at, 4) + load(counters, at + 4, 4)
+            pair = _FRONT(halves, halves) + _BACK(halves, halves)
+            out[u64(first + size * high)] = lane(pair, 0)
+            out[u64(first + size * high + size - 1)] += lane(pair, 1)
 
 
 @routine
 def _fill(
-    by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, n_rows: int, drawn: np.ndarray, scratch: np.ndarray
+    by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, n_rows: int, tile: np.ndarray, scratch: np.ndarray
 ) -> int:
-    width, first, last = by_row.shape[1], i64(drawn[0]), i64(drawn[drawn.size - 1])
+    width, first, last = by_row.shape[1], i64(tile[0]), i64(tile[tile.size - 1])
     for i in range(n_rows):
-        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + _AHEAD)])
+        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + AHEAD)])
         prefetch(by_row, ahead * width + first)
         prefetch(by_row, ahead * width + last)
         prefetch(cells, 2 * ahead)
-        add_by_code(scratch, load(cells, 2 * row, 2), address_of(by_row) + row * width, drawn, drawn.size)
+        add_by_code(scratch, load(cells, 2 * row, 2), address_of(by_row) + row * width, tile, tile.size)
     return n_rows
 
 
@@ -124,15 +136,18 @@ def _fill_packed(
     rows: np.ndarray,
     start: int,
     stop: int,
-    drawn: np.ndarray,
+    tile: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
     """Add as many of ``rows[start:stop]`` as the scratch histogram is sure to hold, and return where they end."""
-    width, first, last = by_row.shape[1], i64(drawn[0]), i64(drawn[drawn.size - 1])
+    width, first, last = by_row.shape[1], i64(tile[0]), i64(tile[tile.size - 1])
+    is_unbroken = True
+    for k in range(tile.size):
+        is_unbroken &= tile[k] == first + k
     h_room = (1 << fields(packing)[0]) - 1
     g_room, below_g, stop = (1 << 63) - 1 - h_room, h_room, min(stop, start + (1 << COUNT_BITS) - 1)
     for i in range(start, stop):
-        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + _AHEAD)])
+        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + AHEAD)])
         prefetch(by_row, ahead * width + first)
         prefetch(by_row, ahead * width + last)
         prefetch(cells, ahead)
@@ -140,21 +155,21 @@ def _fill_packed(
         g_room, h_room = g_room - abs(cell), h_room - (cell & below_g)
         if g_room | h_room < 0:
             return i
-        if last - first + 1 == drawn.size:  # one load a cell fewer
-            add_by_code(scratch, cell, codes + first, None, drawn.size)
+        if is_unbroken:  # one load a cell fewer
+            add_by_code(scratch, cell, codes + first, None, tile.size)
         else:
-            add_by_code(scratch, cell, codes, drawn, drawn.size)
+            add_by_code(scratch, cell, codes, tile, tile.size)
     return stop
 
 
 @inline
-def _clear(cells: np.ndarray, first: int, count: int) -> None:
+def clear(cells: np.ndarray, first: int, count: int) -> None:
     for at in range(2 * first, 2 * (first + count), 8):
         store(cells, at, splat(i64(0), 8))
 
 
 @inline
-def _unpack(packed: np.ndarray, packing: int, count_bits: int) -> tuple[np.ndarray, np.ndarray]:
+def unpack(packed: np.ndarray, packing: int, count_bits: int) -> tuple[np.ndarray, np.ndarray]:
     g_shift, h_shift, h_mask = fields(packing)
     return packed >> g_shift, (packed >> h_shift & h_mask) << count_bits | packed & (1 << COUNT_BITS) - 1
 
@@ -169,7 +184,7 @@ def _empty_packed(scratch: np.ndarray, packing: int, count_bits: int, on_top: bo
         packed += _TWO_UP(zero, packed)
         packed += _FOUR_UP(zero, packed)
         packed, before = packed + before, before + _LAST(packed, packed)
-        g, h = _unpack(packed, packing, count_bits)
+        g, h = unpack(packed, packing, count_bits)
         if on_top:
             g, h = g + load(sums.g, k, 8), h + load(sums.h, k, 8)
         store(sums.g, k, g)

@@ -1,7 +1,8 @@
 """The codes row by row, as histograms read them. The layout changes the speed and never a result.
 
-A dense column has a byte in every row. Where many columns nearly always hold one *usual* code, as dummy variables and
-sparse matrices do, a row lists only its other codes, and the usual code gets whatever is left of the node.
+A histogram costs one addition for each byte of a row. So two columns of few codes share a byte, as its high and its
+low digit. And where many columns nearly always hold one *usual* code, as dummy variables and sparse matrices do, a row
+lists only its other codes, and the usual code gets whatever is left of the node.
 """
 
 from typing import NamedTuple
@@ -10,17 +11,24 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from sapwood.kernels.compile import kernel, u32, u64
+from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import spans, thread_map
 
+SPARSE, ALONE, HIGH, LOW = range(4)
 PLACE = np.dtype(
     [
-        ("byte", np.int64),  # in a row of `dense`; -1 for a sparse column
+        ("kind", np.int64),
+        ("byte", np.int64),  # in a row of `dense`
+        ("n_high", np.int64),  # digits of a shared byte
+        ("n_low", np.int64),  # a multiple of 8
+        ("least", np.int64),  # the code whose digit is 0
         ("usual", np.int64),
         ("cell", np.int64),  # where a sparse column starts in a histogram of all those
     ]
 )
 _ENTRY_COST, _LIST_COST = 4, 32  # of a listed code and of a row's list, in bytes of a dense row
 _SAMPLE = 255  # rows
+_PAIRED_ROWS = 10_000  # with fewer, parting a pair's histogram costs more than sharing saves
 
 
 class ByRow(NamedTuple):
@@ -43,19 +51,40 @@ def lay_out(by_column: np.ndarray, n_bins: np.ndarray, n_rows: int, threads: int
     saving = np.maximum(1 - _ENTRY_COST * (sample != usual[:, None]).mean(axis=1), 0)
     is_sparse = (saving > 0) & (saving.sum() > _LIST_COST)
     sizes = padded_cells(n_bins) * is_sparse
-    places["cell"], places["byte"] = np.cumsum(sizes) - sizes, np.where(is_sparse, -1, np.cumsum(~is_sparse) - 1)
-    kept = np.flatnonzero(~is_sparse)
-    dense = np.empty((n, kept.size), np.uint8)
-    thread_map(
-        lambda span: _transpose(by_column, kept, *span, dense), spans(n, 256 + (1 << 20) // (kept.size + 1)), threads
-    )
+    places["cell"], places["kind"] = np.cumsum(sizes) - sizes, np.where(is_sparse, SPARSE, ALONE)
+    leader = np.arange(places.size)  # of the columns in the same byte
+    if n_rows >= _PAIRED_ROWS:
+        _pair(by_column[:, :n_rows], n_bins, places, leader)
+    leaders, places["byte"][~is_sparse] = np.unique(leader[~is_sparse], return_inverse=True)
+    dense = np.zeros((n, leaders.size), np.uint8)
+    runs = spans(n, 256 + (1 << 20) // (leaders.size + 1))
+    thread_map(lambda run: _transpose(by_column, places, *run, dense), runs, threads)
     lists = _list_unusual(by_column[:, :n_rows], places) if is_sparse.any() else ((), ())
     return ByRow(places, dense, np.asarray(lists[0], np.int64), np.asarray(lists[1], np.uint32), int(sizes.sum()))
 
 
+def _pair(by_column: np.ndarray, n_bins: np.ndarray, places: np.ndarray, leader: np.ndarray) -> None:
+    """Give the column of most codes that of fewest, and so on, within each run of neighbours that a tile can hold."""
+    for start, stop in spans(places.size, TILE):
+        few = [j for j in range(start, stop) if places["kind"][j] == ALONE and n_bins[j] <= 128]
+        least = {j: int(by_column[j].min()) for j in few}
+        counts = {j: int(n_bins[j]) + 1 - least[j] for j in few}
+        few.sort(key=counts.__getitem__)
+        while len(few) > 1:
+            large = few.pop()
+            for high, low in ((few[0], large), (large, few[0])):
+                n_low = (counts[low] + 7) // 8 * 8
+                if counts[high] * n_low <= 256:
+                    places[high] = HIGH, 0, counts[high], n_low, least[high], 0, 0
+                    places[low] = LOW, 0, counts[high], n_low, least[low], 0, 0
+                    leader[[high, low]] = min(high, low)
+                    few.pop(0)
+                    break
+
+
 def _list_unusual(by_column: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows, cells = [], []
-    for j in np.flatnonzero(places["byte"] < 0):
+    for j in np.flatnonzero(places["kind"] == SPARSE):
         rows.append(np.flatnonzero(by_column[j] != np.uint8(places[j]["usual"])).astype(np.int32))
         cells.append(by_column[j, rows[-1]] + u32(places[j]["cell"]))
     ends = np.cumsum([0, *map(len, rows)])
@@ -64,9 +93,10 @@ def _list_unusual(by_column: np.ndarray, places: np.ndarray) -> tuple[np.ndarray
 
 
 @kernel
-def _transpose(by_column: np.ndarray, kept: np.ndarray, start: int, stop: int, dense: np.ndarray) -> None:
+def _transpose(by_column: np.ndarray, places: np.ndarray, start: int, stop: int, dense: np.ndarray) -> None:
     for first in range(start, stop, 64):
-        for byte in range(kept.size):
-            codes = by_column[kept[byte]]
-            for row in range(first, min(first + 64, stop)):
-                dense[u64(row), byte] = codes[u64(row)]
+        for j in range(places.size):
+            kind, byte, least = places[j].kind, u64(places[j].byte), places[j].least
+            worth = places[j].n_low if kind == HIGH else 1
+            for row in range(first, first if kind == SPARSE else min(first + 64, stop)):
+                dense[u64(row), byte] += (by_column[j, u64(row)] - least) * worth

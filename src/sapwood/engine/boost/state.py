@@ -134,7 +134,10 @@ class Desk(NamedTuple):
     levels: np.ndarray  # uint32: a category's present codes and their ranks
     ordered: np.ndarray  # its cells by rank
     scratch: np.ndarray  # a histogram of a tile of columns, all zero between uses
-    tile: np.ndarray  # uint32: the bytes of its dense columns in a row, and their places among the drawn
+    tile: np.ndarray  # the bytes of a row that it counts
+    owners: np.ndarray  # the first drawn column in each
+    in_tile: np.ndarray  # by byte of a row, its place there
+    digits: np.ndarray  # one column's part of a shared byte, all zero between uses
     sparse: np.ndarray  # a histogram of the sparse columns
     totals: np.ndarray  # by node and output: g, h, weight and rows
     values: np.ndarray  # by node and output
