@@ -122,7 +122,7 @@ def best_cut(
             valid = (rows >= terms.min_rows) & (rows <= most_rows) & (lane_numbers(rows) < count - k)
             a = as_floats(h >> terms.count_bits) + terms.l2
             b = weight - a
-            if terms.min_weight >= 0:
+            if not terms.min_weight < 0:  # in this form, `abs` in a caller settles it at compile time
                 valid = valid & (minimum(a, b) >= terms.min_weight + terms.l2)
             if terms.paired:
                 second = (g << 32) >> 32

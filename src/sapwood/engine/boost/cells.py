@@ -53,8 +53,7 @@ def write_cells(
         loss, used = load(block, 2 * BLOCK + i, 8) * weight, role == TRAINS
         train_loss += where(used, loss, 0.0)
         held_loss += where(role == HELD_OUT, loss, 0.0)
-        if settings.subsample < 1:
-            used = used & (resize(view(load(lots, i // 4, 2), np.uint16), np.int64) < i64(settings.subsample * 65536))
+        used = used & (resize(view(load(lots, i // 4, 2), np.uint16), np.int64) < i64(settings.subsample * 65536))
         team.used[u64(start + i >> 3)] = bits(used)
         g, h = where(used, load(block, i, 8) * weight, 0.0), where(used, load(block, BLOCK + i, 8) * weight, 0.0)
         cell_g, cell_h, size = as_integers(g * scale_g), maximum(as_integers(h * scale_h), 1), maximum(0.0 - g, g)

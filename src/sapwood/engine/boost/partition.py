@@ -41,11 +41,13 @@ def split_leaf(
     """Move the rows that go right from leaf ``source`` to ``target``. List one child's used rows, and count them."""
     source, target, list_left = move
     n, flip, flags = 0, -i64(list_left), split.levels
-    low, span = split.cut, 256 - split.missing_left - split.cut  # codes wrap round from 255 to the missing
+    low = split.cut
+    span = 0 if is_category else 256 - split.missing_left - low  # codes wrap round from 255 to the missing
     for row in range(shard[0], shard[1], 64):
         leaf, code = load(leaves, row, 64), load(codes, row, 64)
         here = leaf == source
-        right = here & (members(code, flags) if is_category else code - low <= span)
+        goes = where(members(code, flags), splat(np.uint8(0), 64), 255) if is_category else code - low
+        right = here & (goes <= span)
         store(leaves, row, where(right, target, leaf))
         n = append_rows(rows, n, row, (bits(right) ^ bits(here) & flip) & _used_from(used, row))
     return n

@@ -45,7 +45,7 @@ def search_column(
         terms = Terms(*terms[:5], column.direction, node.low, node.high)
         score, entry, missing_left = best_cut(running, count, missing, (node.g, node.h), terms, floor)
     else:  # with these constants, the compiler leaves the rarer formulas out of the loop
-        terms = Terms(terms.count_bits, terms.min_rows, max(terms.min_weight, 0.0), terms.l2, False, 0, -np.inf, np.inf)
+        terms = Terms(terms.count_bits, terms.min_rows, abs(terms.min_weight), terms.l2, False, 0, -np.inf, np.inf)
         score, entry, missing_left = best_cut(running, count, missing, (node.g, node.h), terms, floor)
     if entry < 0 or coarsen(score) <= best.score:
         return

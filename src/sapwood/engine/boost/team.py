@@ -78,7 +78,7 @@ def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, wi
         offsets=np.zeros(data.columns.size + 1, np.int64),
         scales=np.zeros((trees_per_round, 2)),
         block=aligned((8, BLOCK), np.float64),
-        lots=np.empty(BLOCK // 4, np.int64),
+        lots=np.zeros(BLOCK // 4, np.int64),
         directions=np.empty((2, width)),
         running=new_running(256),
         sorter=new_sorter(256),
