@@ -69,8 +69,11 @@ class Schema:
 
     def is_encoded(self, source: Any) -> bool:
         """Return whether this is an array of floats that the trees can read as it is."""
-        is_floats = type(source) is np.ndarray and source.dtype.char in "fd"
-        return is_floats and source.shape[1:] == (len(self.columns),) and self._all_numbers
+        return type(source) is np.ndarray and source.shape[1:] == self._row_shape and source.dtype.char in "fd"
+
+    @cached_property
+    def _row_shape(self) -> tuple[int] | None:
+        return (len(self.columns),) if self._all_numbers else None
 
     def encode(self, source: Any, owner: str = "the model") -> Table:
         """Return a table's numbers, matching columns by name where both sides have names."""

@@ -100,13 +100,14 @@ class Estimator(BaseEstimator):
         require_array(prediction, np.float64, shape, "the list of held-out predictions")
 
     def _require_fitted(self) -> None:
-        if "ensemble_" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        _ = self._model
 
     @property
     def _model(self) -> Ensemble:
-        self._require_fitted()
-        return self.ensemble_
+        try:
+            return self.ensemble_
+        except AttributeError:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
 
     @property
     def _threads(self) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.npytypes import Array
 from numba.extending import intrinsic
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -38,6 +39,41 @@ def address_of(typing: Any, array: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, I64)
 
     return types.int64(array), build
+
+
+def _flat_array(context: Any, builder: Any, kind: Any, data: Any, size: Any) -> Any:
+    array, width = context.make_array(kind)(context, builder), I64(kind.dtype.bitwidth // 8)
+    data = builder.bitcast(data, array.data.type)
+    context.populate_array(array, data=data, shape=[size], strides=[width], itemsize=width, meminfo=None)
+    return array._getvalue()
+
+
+@intrinsic
+def retyped(typing: Any, array: Any, dtype: Any) -> Any:
+    """Return a contiguous array's memory as a flat array of other numbers. ``view`` takes 0.1 s to compile."""
+    kind = Array(dtype.instance_type, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = context.make_array(array)(context, builder, args[0])
+        size = builder.udiv(builder.mul(given.nitems, given.itemsize), I64(kind.dtype.bitwidth // 8))
+        return _flat_array(context, builder, kind, given.data, size)
+
+    return kind(array, dtype), build
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, size: Any, dtype: Any) -> Any:
+    """Return an empty array of a constant size, which lasts until the calling function returns."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    kind = Array(dtype.instance_type, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_value_type(kind.dtype), size.literal_value)
+        data.align = 64
+        return _flat_array(context, builder, kind, data, I64(size.literal_value))
+
+    return kind(size, dtype), build
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:

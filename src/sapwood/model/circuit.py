@@ -16,23 +16,20 @@ import numpy as np
 
 from sapwood.data.bins import locate
 from sapwood.kernels.compile import i64, inline, kernel, u64
-from sapwood.kernels.machine import bit_length
+from sapwood.kernels.machine import bit_length, prefetch, retyped
 from sapwood.kernels.memory import aligned
-from sapwood.kernels.simd import (
-    load,
-    permute,
-    permutes_quickly,
-    pick,
-    resize,
-    splat,
-    store,
-    where,
-)
+from sapwood.kernels.simd import load, permute, permutes_quickly, pick, resize, shuffler, splat, store, view, where
 from sapwood.model.features import Features, read_feature
 from sapwood.model.plan import ROWS, WORDS, Plan
 
 _BAND = 16  # features that are read together, as they share cache lines in a table of rows
 _GROUP = 4  # trees whose leaves are added in one pass over the sums
+_SMALL = 96  # leaves, up to which looking them up in registers is the quicker
+
+# Pairing lanes is cheapest within 16 bytes. So 64 rows are first dealt out in the order that this undoes.
+_ORDER = np.arange(64).reshape(4, 4, 2, 2).swapaxes(1, 2).ravel()
+_pair = shuffler(*np.c_[_ORDER, 64 + _ORDER].ravel().tolist())
+_deal = shuffler(*np.argsort(_ORDER).repeat(4).tolist())
 
 
 class _Room(NamedTuple):
@@ -80,12 +77,14 @@ def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
     for output in range(plan.tree_starts.size - 1):
         stop = plan.tree_starts[output + 1]
         for first in range(plan.tree_starts[output], stop, _GROUP):
-            starts, most = plan.leaf_starts[first : min(first + _GROUP, stop) + 1], 0
+            starts = plan.leaf_starts[first : min(first + _GROUP, stop) + 1]
+            is_small = permutes_quickly() and width == 1
             for k in range(starts.size - 1):
-                _find_leaves(plan.gates[starts[k] - first - k : starts[k + 1] - first - k - 1], room, room.planes[k])
-                most = max(most, starts[k + 1] - starts[k])
-            if permutes_quickly() and width == 1 and most <= 64:
-                _add_from_registers(plan.values, starts, most, room.planes, sums[output * ROWS :])
+                gates = plan.gates[starts[k] - first - k : starts[k + 1] - first - k - 1]
+                _find_leaves(gates, room, room.planes[k])
+                is_small &= gates.size < _SMALL
+            if is_small:
+                _add_from_registers(plan.values, starts, room, sums[output * ROWS :])
             else:
                 _add_from_memory(plan.values, starts, room, sums[output * ROWS :])
     for i in range(out.shape[0]):
@@ -136,7 +135,7 @@ def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
     for bit in range(top, -1, -1):
         if bit == top or bit & 7 == 7:
             for i in range(0, ROWS, 64):
-                store(planes.view(np.uint8), i, resize(load(codes, i, 64) >> (bit & -8), np.uint8))
+                store(retyped(planes, np.uint8), i, resize(load(codes, i, 64) >> (bit & -8), np.uint8))
             _flip(planes)
         right, step = load(planes, (bit & 7) * WORDS, WORDS), 1 << bit
         for low in range(1, end + 1 - step, 2 * step):
@@ -173,28 +172,30 @@ def _find_leaves(gates: np.ndarray, room: _Room, planes: np.ndarray) -> None:
 
 
 @inline
-def _add_from_registers(
-    values: np.ndarray, starts: np.ndarray, most: int, planes: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add the leaves of a group of trees with at most 64 each. This is several times faster than loading each."""
-    leaves = planes.view(np.uint8)
-    for i in range(0, ROWS, 32):
-        summed = load(sums, i, 32)
-        for k in range(starts.size - 1):
-            leaf, first = resize(load(leaves, 2 * ROWS * k + i, 32), np.int64), starts[k]
-            value = permute(load(values, first, 16), leaf)
-            if most > 16:
-                value = where(leaf & 16 == 0, value, permute(load(values, first + 16, 16), leaf))
-            if most > 32:
-                third, fourth = permute(load(values, first + 32, 16), leaf), permute(load(values, first + 48, 16), leaf)
-                value = where(leaf & 32 == 0, value, where(leaf & 16 == 0, third, fourth))
-            summed += value
-        store(sums, i, summed)
+def _add_from_registers(values: np.ndarray, starts: np.ndarray, room: _Room, sums: np.ndarray) -> None:
+    """Add the leaves of a group of trees. One instruction looks up half the bits of 32 values for 16 rows."""
+    halves = room.codes
+    for k in range(starts.size - 1):
+        n_leaves = starts[k + 1] - starts[k]
+        for first in range(0, n_leaves, 32):
+            whole = view(load(values, starts[k] + first, 32), np.int64)
+            store(halves, 2 * first, resize(whole, np.uint32))
+            store(halves, 2 * first + 32, resize(whole >> 32, np.uint32))
+        lows, highs = load(halves, 0, 32), load(halves, 32, 32)
+        for i in range(0, ROWS, 64):
+            leaves = view(load(room.planes[k], i // 8, 8), np.uint8)
+            leaves = view(_deal(leaves, leaves), np.uint32)
+            low, high = permute(lows, leaves), permute(highs, leaves)
+            for first in range(32, n_leaves, 32):
+                is_here = leaves & 0xE0 == first
+                low = where(is_here, permute(load(halves, 2 * first, 32), leaves), low)
+                high = where(is_here, permute(load(halves, 2 * first + 32, 32), leaves), high)
+            store(sums, i, load(sums, i, 64) + view(_pair(low, high), np.float64))
 
 
 @inline
 def _add_from_memory(values: np.ndarray, starts: np.ndarray, room: _Room, sums: np.ndarray) -> None:
-    halves, places, width = room.planes.view(np.uint8), room.codes, values.shape[2]
+    halves, places, width = retyped(room.planes, np.uint8), room.codes, values.shape[2]
     for k in range(_GROUP):
         tree = min(k, starts.size - 2)
         size = starts[k + 1] - starts[k] if k == tree else 0
@@ -211,7 +212,9 @@ def _add_from_memory(values: np.ndarray, starts: np.ndarray, room: _Room, sums: 
             store(sums, i, summed)
         return
     for part in range(values.shape[0]):
+        ahead = (part + 1) * values.shape[1] + starts[0] if part + 1 < values.shape[0] else starts[-1]
         for i in range(ROWS):
+            prefetch(values, 8 * (ahead + min(i, starts[-1] - starts[0])))  # vector leaves seldom fit in the cache
             summed = load(sums, 8 * (part * ROWS + i), 8)
             for k in range(_GROUP):
                 summed += load(values[part], places[k * ROWS + i], 8)

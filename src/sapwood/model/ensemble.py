@@ -15,7 +15,7 @@ from sapwood.model.features import Features
 from sapwood.model.links import respond
 from sapwood.model.nodes import Trees
 from sapwood.model.plan import ROWS, Plan, make_plan
-from sapwood.model.walk import ROW_ROOM, RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
+from sapwood.model.walk import RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
 
 FEW_ROWS = 16  # up to here, a row walks down many trees at once
 _PLAN_ROWS = 512  # fewer rows never pay for a plan, or for compiling its kernels
@@ -78,7 +78,7 @@ class Ensemble:
     def raw_of_rows(self, rows: np.ndarray) -> np.ndarray:
         """Return ``raw`` of a few rows of float64, which lie one after another."""
         raw = np.empty((len(rows), self.intercept.size))
-        walk_rows(self.features.extend(rows), np.empty(ROW_ROOM, np.uint32), raw, *self._row_walk)
+        walk_rows(self.features.extend(rows), raw, *self._row_walk)
         return raw
 
     def _wants_plan(self, n_rows: int) -> bool:
@@ -91,15 +91,8 @@ class Ensemble:
     @cached_property
     def _row_walk(self) -> RowWalk:
         trees = self.trees
-        pool_starts = trees.pool_starts.astype(float)
-        return RowWalk(
-            trees.nodes.view(np.int64),
-            trees.starts,
-            trees.pool,
-            pool_starts,
-            self.intercept,
-            float(self.divisor),
-        )
+        words, pool_starts = trees.nodes.view(np.int64), trees.pool_starts.astype(float)
+        return RowWalk(words, trees.starts, trees.pool, pool_starts, self.intercept, float(self.divisor))
 
     @cached_property
     def plan(self) -> Plan | None:

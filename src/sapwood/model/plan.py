@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel
+from sapwood.kernels.machine import retyped
 from sapwood.kernels.memory import aligned
 from sapwood.model.nodes import CHAINED, FLAG_BITS, LEAF, MISSING_LEFT, POOLED, Trees, goes_right
 
@@ -46,7 +47,7 @@ def make_plan(trees: Trees, n_levels: np.ndarray, used: np.ndarray, n_outputs: i
     if leaves.max() > _MOST_LEAVES:
         return None
     leaf_starts, outputs = np.concatenate([[0], np.cumsum(leaves)]), np.empty(trees.n_trees, np.int64)
-    asked = np.empty(leaf_starts[-1] - trees.n_trees, np.uint32)
+    asked = np.zeros(trees.nodes.size, np.uint32)
     tests, cuts = _find_questions(trees, asked, outputs)
     has_vectors = outputs.min() < 0
     shape = (-(-n_outputs // 8), leaf_starts[-1] + 64, 8) if has_vectors else (1, leaf_starts[-1] + 64, 1)
@@ -69,14 +70,14 @@ def make_plan(trees: Trees, n_levels: np.ndarray, used: np.ndarray, n_outputs: i
         np.searchsorted(tests >> FLAG_BITS, every),
         np.zeros(tests.size + 1, np.int64),
         np.empty(most_terms, np.uint32),
-        np.empty(asked.size, _GATE),
+        np.empty(leaf_starts[-1] - trees.n_trees, _GATE),
         leaf_starts,
         aligned(shape, np.float64),
         np.searchsorted(outputs, np.arange(outputs[-1] + 2)),
         0,
     )
     _write_terms(tests, cuts, trees.pool, plan)
-    _write_gates(trees, np.argsort(order)[asked], plan, np.empty((3, 2 * leaves.max()), np.int64))
+    _write_gates(trees, asked, np.argsort(order), plan, np.empty((4, 2 * leaves.max()), np.int64))
     most = max(leaves.max(), (np.diff(plan.edge_starts) + n_levels)[used].max(initial=0))
     return plan._replace(terms=plan.terms[: plan.term_starts[-1]].copy(), n_masks=int(most) + 2)
 
@@ -86,7 +87,7 @@ def _find_questions(trees: Trees, asked: np.ndarray, outputs: np.ndarray) -> tup
 
     Write which of them each split asks, and each tree's output, or -1 if it has several.
     """
-    most = min(asked.size, _MOST_MASKS) + 1
+    most = min(asked.size // 2, _MOST_MASKS) + 1
     tests, cuts, table = np.empty(most, np.int64), np.empty(most), np.zeros(2 << most.bit_length(), np.uint32)
     mixer = secrets.randbits(63) | 1  # so that no model file can be made to collide; the result is the same
     count = _hash_questions(trees, mixer, table, tests, cuts, asked, outputs)
@@ -103,7 +104,7 @@ def _hash_questions(
     asked: np.ndarray,
     outputs: np.ndarray,
 ) -> int:
-    count = n_splits = 0
+    count = 0
     for tree in range(outputs.size):
         nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
         last = i64(nodes[-1].test)  # a leaf
@@ -114,7 +115,7 @@ def _hash_questions(
                 outputs[tree] |= -1 if test != last else 0
                 continue
             cuts[count] = cut = cut + trees.pool_starts[tree] if test & POOLED else cut
-            mixed = (cuts.view(np.int64)[count] + test * mixer) * mixer
+            mixed = (retyped(cuts, np.int64)[count] + test * mixer) * mixer
             slot = (mixed ^ mixed >> 32) * mixer >> 32 & table.size - 1
             while table[slot] and (tests[table[slot] - 1] != test or cuts[table[slot] - 1] != cut):
                 slot = slot + 1 & table.size - 1
@@ -123,8 +124,7 @@ def _hash_questions(
                 count += 1
                 if count == tests.size:
                     return count
-            asked[n_splits] = table[slot] - 1
-            n_splits += 1
+            asked[trees.starts[tree] + index] = table[slot] - 1
     return count
 
 
@@ -158,26 +158,28 @@ def _write_terms(tests: np.ndarray, cuts: np.ndarray, pool: np.ndarray, plan: Pl
 
 
 @kernel
-def _write_gates(trees: Trees, asked: np.ndarray, plan: Plan, room: np.ndarray) -> None:
-    sizes, firsts, masks, at = room[0], room[1], room[2], 0  # each node's run of leaves, and each leaf's `past`
+def _write_gates(trees: Trees, asked: np.ndarray, places: np.ndarray, plan: Plan, room: np.ndarray) -> None:
+    """Write the gates level by level, so that few have to wait for the one before, and write the leaves."""
+    sizes, firsts, masks, queue = room[0], room[1], room[2], room[3]  # `sizes` and `firsts`: of a node's leaves
     for tree in range(trees.starts.size - 1):
         nodes, pool = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]], trees.pool[trees.pool_starts[tree] :]
         for index in range(nodes.size - 1, -1, -1):
             node = nodes[index]
             sizes[index] = 1 if node.test & LEAF else sizes[node.child] + sizes[node.child + 1]
-        gates, firsts[0], masks[0], masks[sizes[0]] = plan.gates[at:], 0, WORDS, 0
-        mask = WORDS
-        for index in range(nodes.size):
+        gates, at = plan.gates[plan.leaf_starts[tree] - tree :], 0
+        queue[0], firsts[0], masks[0], masks[sizes[0]] = 0, 0, WORDS, 0
+        for turn in range(nodes.size):
+            index = queue[turn]
             node, low = nodes[index], firsts[index]
             if node.test & LEAF:
                 _write_leaf(node.cut, i64(node.test), pool, plan.values, plan.leaf_starts[tree] + low)
                 continue
-            gate, middle = plan.gates[at], low + sizes[node.child]
+            gate, middle = gates[at], low + sizes[node.child]
+            queue[2 * at + 1], queue[2 * at + 2] = node.child, node.child + 1
             firsts[node.child], firsts[node.child + 1] = low, middle
-            mask += WORDS
-            gates[middle - 1].past = masks[middle] = mask
+            gates[middle - 1].past = masks[middle] = (at + 2) * WORDS
             gate.low, gate.high = masks[low], masks[low + sizes[index]]
-            gate.answer = asked[at] * WORDS
+            gate.answer = places[asked[trees.starts[tree] + index]] * WORDS
             at += 1
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
-from sapwood.kernels.machine import count_ones, prefetch, trailing_zeros
+from sapwood.kernels.machine import count_ones, on_stack, prefetch, retyped, trailing_zeros
 from sapwood.kernels.simd import (
     bits,
     gather,
@@ -64,7 +64,7 @@ def descend(nodes: np.ndarray, pool: np.ndarray, walker: Walker, count: int) -> 
     for i in range(0, count, 8):
         store(walker.lanes, _NAMES + i, load(walker.rows, i, 8))
         store(walker.lanes, _NODES + i, splat(u32(0), 8))
-    _step_together(nodes.view(np.int64), pool, None, walker.x, walker.x.shape[1], walker.lanes, walker.leaf, count)
+    _step_together(retyped(nodes, np.int64), pool, None, walker.x, walker.x.shape[1], walker.lanes, walker.leaf, count)
 
 
 @inline
@@ -103,7 +103,7 @@ def _step_together(
             if pool_starts is not None and bits(word & (POOLED | LEAF) == POOLED):
                 cut = where(word & POOLED != 0, cut + pick(pool_starts, lanes, _NAMES + i, 8), cut)
             child = resize((word >> 32) + go_right(cut, word, pool, pick(x, lanes, _CELLS + i, 8)) << 1, np.uint32)
-            real, names = 255 >> max(i + 8 - count, 0), load(lanes, _NAMES + i, 8)
+            real, names = 255 if i + 8 <= count else 255 >> i + 8 - count, load(lanes, _NAMES + i, 8)
             going = bits(word & LEAF == 0) & real
             onward, arrived = load(_CHOSEN_FIRST, 8 * going, 8), load(_CHOSEN_FIRST, 8 * (going ^ real), 8)
             store(lanes, _ENDED_NAMES + ended, gather(names, arrived))
@@ -116,7 +116,7 @@ def _step_together(
             kept, ended = kept + count_ones(going), ended + count_ones(going ^ real)
         count = kept
     for i in range(ended):
-        leaf[lanes[_ENDED_NAMES + i]] = lanes[_ENDED_NODES + i] >> 1
+        leaf[lanes[u64(_ENDED_NAMES + i)]] = lanes[u64(_ENDED_NODES + i)] >> 1
 
 
 @inline
@@ -177,13 +177,9 @@ class RowWalk(NamedTuple):
     divisor: float
 
 
-ROW_ROOM = _ROOM + GROUP
-
-
 @kernel
 def walk_rows(
     x: np.ndarray,
-    room: np.ndarray,
     out: np.ndarray,
     words: np.ndarray,
     starts: np.ndarray,
@@ -193,7 +189,7 @@ def walk_rows(
     divisor: float,
 ) -> None:
     """Write the raw predictions of a few rows of features."""
-    n_trees, leaf = starts.size - 1, room[_ROOM:]
+    n_trees, room, leaf = starts.size - 1, on_stack(_ROOM, np.uint32), on_stack(GROUP, np.uint32)
     for row in range(out.shape[0]):
         sums, only = out[row], 0.0  # a single output is added up in a register
         for k in range(sums.size):
@@ -201,12 +197,12 @@ def walk_rows(
         for first in range(0, n_trees, GROUP):
             count, group = min(GROUP, n_trees - first), words[2 * starts[first] :]
             for tree in range(count):
-                root = 2 * (starts[u64(first + tree)] - starts[first])
-                room[_NAMES + tree], room[_NODES + tree], room[_ROOTS + tree] = tree, root, root
+                room[u64(_NAMES + tree)] = tree
+                room[u64(_NODES + tree)] = room[u64(_ROOTS + tree)] = 2 * (starts[u64(first + tree)] - starts[first])
             _step_together(group, pool, pool_starts[first:], x[row], 1, room, leaf, count)
             for tree in range(count):
                 at = u64(2 * leaf[tree])
-                cut, test = group.view(np.float64)[at], i64(u32(group[at + u64(1)]))
+                cut, test = retyped(group, np.float64)[at], i64(u32(group[at + u64(1)]))
                 if test & POOLED:
                     sums[0] += only
                     add_leaf(cut + pool_starts[first + tree], test, pool, 1.0, sums, 0)
