@@ -1,6 +1,8 @@
 """Targets, weights and small tables, for every family."""
 
+import datetime as dt
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -70,6 +72,16 @@ LABELS = [
     pd.Series([7, 3], dtype="Int64"),
     pd.Series(pd.Categorical(["z", "a"], ["z", "unused", "a"])),
     pd.Series(pd.to_datetime(["2024-01-01", "2025-01-01"])),
+    pd.Series(pd.cut([1.0, 5.0, 9.0], [0, 2.5, 7, np.inf])),
+    pd.Series(pd.cut(pd.to_datetime(["2024-02-01", "2025-01-01"]), 2)),
+    pd.Series(pd.to_datetime(["2024-01-01", "2024-07-01"]).tz_localize("Europe/Oslo")),
+    pd.Series(pd.period_range("2024Q1", periods=3, freq="Q")),
+    [dt.date(2024, 1, 31), dt.date(1600, 2, 1)],
+    [dt.datetime(2024, 1, 31, 8, tzinfo=dt.UTC), dt.datetime(2024, 1, 31, 9, tzinfo=dt.UTC)],
+    [dt.time(8, 30), dt.time(17)],
+    [dt.timedelta(days=-1, microseconds=3), dt.timedelta(hours=5)],
+    [pd.Timedelta(1), pd.Timedelta("3D")],
+    [Decimal("1.10"), Decimal("2")],
     pl.Series(["b", "a"], dtype=pl.Categorical),
     pa.array(["b", "a"]),
 ]
@@ -83,6 +95,7 @@ def test_predict_returns_the_labels(family, labels, tmp_path):
     new_model(family, "two").fit(x[:, None], y).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert model.predict(x[:, None]).tolist() == np.asarray(y).tolist()
+    assert model.encode_target(y, 90).tolist() == model.predict_proba(x[:, None]).argmax(axis=1).tolist()
     assert model.score(x[:, None], y) == 1
 
 

@@ -12,7 +12,7 @@ from model_file.mutations import SAVED, fuzz, pack, unpack
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
-from sapwood import BoostRegressor, InputError, load
+from sapwood import BoostRegressor, InputError, compare, load
 
 
 def edited(path, change):
@@ -90,6 +90,32 @@ def test_a_truncated_file_is_refused(tmp_path):
 def test_an_edited_file_is_refused(change, words, tmp_path):
     with pytest.raises(InputError, match=words):
         load(edited(tmp_path / "model", change))
+
+
+@pytest.mark.parametrize("task", ["number", "two"])
+def test_a_stored_comparison_is_checked_and_other_notes_are_the_users(task, tmp_path):
+    model = compare(*mixed_table(100, task), models={"tree": new_model("tree", task)}).best_
+    model.notes_["mine"] = [1, {"a b": None}]
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").notes_ == model.notes_
+    good = model.notes_["comparison"]
+    changes = (
+        {"winner": 5},
+        {"task": "other"},
+        {"models": [{}]},
+        {"notes": [1]},
+        {"constant": good["constant"] | {"se": "x"}},
+    )
+    for change in changes:
+        with pytest.raises(InputError, match=r"damaged.*notes_"):
+            notes = {"comparison": good | change}
+            load(edited(tmp_path / "edited", lambda document, notes=notes: document["fitted"].update(notes=notes)))
+        model.notes_ = notes
+        with pytest.raises(InputError, match="notes_"):
+            model.save(tmp_path / "model")
+    model.notes_ = {"comparison": "better than last year's"}
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").notes_ == model.notes_
 
 
 def test_a_file_may_hold_more_than_this_release_reads(tmp_path):

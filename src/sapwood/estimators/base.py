@@ -11,7 +11,7 @@ from sapwood.cluster import by_partition, place
 from sapwood.data.fingerprint import recognise, take_fingerprint
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
-from sapwood.data.target import as_numbers, as_vector, class_positions
+from sapwood.data.target import as_labels, as_numbers, as_vector, class_positions
 from sapwood.data.training import Training, make_training
 from sapwood.estimators.parameters import COMMON, Allowed, check
 from sapwood.kernels.threads import thread_count
@@ -215,6 +215,14 @@ class Classifier(ClassifierMixin, Estimator):
         """Return each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows whose class is predicted rightly."""
+        if self.__sklearn_is_fitted__() and self.classes_.dtype == object and not isinstance(self.classes_[0], str):
+            predicted = self.predict(X)  # of labels that scikit-learn refuses, such as dates and intervals
+            positions = as_labels(np.concatenate([as_vector(y, len(predicted), "y"), predicted]), "y")[1]
+            return float(np.average(np.equal(*np.split(positions, 2)), weights=sample_weight))
+        return super().score(X, y, sample_weight)
 
     def encode_target(self, y: Any, n_rows: int) -> np.ndarray:
         return class_positions(as_vector(y, n_rows, "y"), self.classes_)

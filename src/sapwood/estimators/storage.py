@@ -10,7 +10,8 @@ import sapwood
 from sapwood.data.fingerprint import is_fingerprint
 from sapwood.data.target import MAX_CLASSES, as_classes
 from sapwood.estimators.base import Classifier, Estimator
-from sapwood.estimators.parameters import MAPPING, NONE, TEXT, check, count
+from sapwood.estimators.notes import check_notes
+from sapwood.estimators.parameters import NONE, TEXT, check, count
 from sapwood.model.checks import require, require_vector
 from sapwood.model.file import reading_model, write_model
 
@@ -20,6 +21,7 @@ _NAMES = [family + task for family in ("Tree", "Forest", "Boost") for task in ("
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     ensemble = model._model
     model._check_parameters()  # as load will
+    check_notes(model.notes_)
     name = next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _NAMES)
     defaults = getattr(sapwood, name)().get_params()
     given = {key: getattr(model, key) for key in defaults}
@@ -61,8 +63,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         require((ensemble.link in ("shares", "logit")) == (n_classes > 0), "its link does not suit its task")
         require_vector(model._fingerprint, np.int64, None, "the fingerprint")
         require(is_fingerprint(model._fingerprint), "its fingerprint is wrong")
-        for name, allowed in {"seed_": count(0, 2**63 - 1), "target_name_": TEXT | NONE, "notes_": MAPPING}.items():
+        for name, allowed in {"seed_": count(0, 2**63 - 1), "target_name_": TEXT | NONE}.items():
             check(name, getattr(model, name), allowed)
+        check_notes(model.notes_)
         model._restore()
     return model
 

@@ -23,6 +23,7 @@ from sapwood.kernels.memory import require_memory
 from sapwood.model.checks import check_ensemble, require
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import Features
+from sapwood.model.labels import put_together, take_apart
 from sapwood.model.nodes import Trees
 
 FORMAT = 1
@@ -100,7 +101,9 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list | tuple):
         return [_pack(item, name, arrays) for item in value]
     if not isinstance(value, dict):
-        raise InputError(f"A model file cannot hold {value!r}. Give labels as text or numbers.")
+        if parts := take_apart(value):
+            return {"$label": _pack(parts, name, arrays)}
+        raise InputError(f"A model file cannot hold {value!r}. Give labels as text, numbers, times or intervals.")
     if all(isinstance(key, str) and key.isidentifier() for key in value):
         return {key: _pack(item, f"{name}.{key}".lstrip("."), arrays) for key, item in value.items()}
     return {"$pairs": _pack(list(value.items()), name, arrays)}
@@ -121,6 +124,8 @@ def _unpack(value: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipI
             return dict(pairs)
         case {"$float": text}:
             return float(text)
+        case {"$label": parts}:
+            return put_together(*parts)
     return inner
 
 
