@@ -26,7 +26,9 @@ ESTIMATORS = [
 EXCUSED = {f"check_sample_weight_equivalence_on_{kind}_data": "it resamples" for kind in ("dense", "sparse")}
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda _: EXCUSED)
+@parametrize_with_checks(
+    ESTIMATORS, expected_failed_checks=lambda model: {} if type(model) is TreeClassifier else EXCUSED
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

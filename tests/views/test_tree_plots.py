@@ -19,6 +19,15 @@ def close_figures():
     pyplot.close("all")
 
 
+def test_a_plot_restores_the_users_settings_but_not_what_a_backend_set_meanwhile(monkeypatch):
+    """A notebook's backend starts with the first figure, and turns on the mode in which later ones show."""
+    figure = pyplot.figure
+    monkeypatch.setattr(pyplot, "figure", lambda **options: (matplotlib.interactive(True), figure(**options))[1])
+    with matplotlib.rc_context({"font.size": 20, "interactive": False}):
+        sapwood.TreeRegressor().fit([[0], [1]], [0, 1]).plot()
+        assert matplotlib.is_interactive() and matplotlib.rcParams["font.size"] == 20
+
+
 def assert_readable(ax):
     ax.figure.canvas.draw()
     boxes = [text.get_window_extent() for text in ax.texts]

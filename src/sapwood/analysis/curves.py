@@ -14,7 +14,7 @@ from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.estimators.tree import Tree
 
-PRUNING_WORDS = {"squared_error": MSE.words, "gini": "Brier score", "entropy": "deviance", "error": "error rate"}
+_PRUNING_WORDS = {"squared_error": MSE.words, "gini": "Brier score", "entropy": "deviance", "error": "error rate"}
 _MOST_PREDICTIONS, _FEWEST_POINTS = 20_000_000, 100  # past the first, a test curve skips some numbers of trees
 
 
@@ -46,6 +46,11 @@ def loss_curve(model: Any, test: Problem | None, rows: Table | None) -> Curve | 
     return Curve(_with_test_loss(model, table, test, rows, metric) if test and rows else table, metric.words)
 
 
+def pruning_words(tree: Tree) -> str:
+    """Name the loss in a tree's ``path_``."""
+    return _PRUNING_WORDS[getattr(tree, "prune_by", "squared_error")]
+
+
 def _by_leaves(tree: Tree, test: Problem | None, rows: Table | None) -> Curve:
     table, measure = tree.path_, getattr(tree, "prune_by", "squared_error")
     if test and rows:
@@ -55,7 +60,7 @@ def _by_leaves(tree: Tree, test: Problem | None, rows: Table | None) -> Curve:
         mean, mean_square = (tree.path_sums(by_node) / weight.sum() for by_node in sums.T)
         variance = np.maximum(mean_square - mean**2, 0) * (weight**2).sum() / weight.sum() ** 2
         table = table.assign(test_loss=mean, test_se=np.sqrt(variance))
-    return Curve(table, PRUNING_WORDS[measure])
+    return Curve(table, pruning_words(tree))
 
 
 def _with_test_loss(model: Estimator, table: pd.DataFrame, test: Problem, rows: Table, metric: Metric) -> pd.DataFrame:

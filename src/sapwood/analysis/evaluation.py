@@ -9,13 +9,24 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sapwood.analysis.curves import PRUNING_WORDS, Curve, loss_curve
+from sapwood.analysis.curves import Curve, loss_curve, pruning_words
+from sapwood.analysis.evidence import compared_scores
 from sapwood.analysis.explain.inputs import read_offset
 from sapwood.analysis.fitting import forecast, task_of
-from sapwood.analysis.metrics import ERROR_RATE, LOG_LOSS, MAE, MSE, Forecast, Metric, find_metric
+from sapwood.analysis.metrics import (
+    ERROR_RATE,
+    LOG_LOSS,
+    MAE,
+    MSE,
+    Forecast,
+    Metric,
+    as_root,
+    find_metric,
+    plain_metric,
+)
 from sapwood.analysis.problem import Problem, make_problem
 from sapwood.analysis.result import Result
-from sapwood.analysis.stages import as_forecast
+from sapwood.analysis.stages import as_forecast, kept_predictions
 from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.boost import Boost
@@ -29,7 +40,7 @@ _NOTES = {
     "given": "Only Sapwood's own models know their training rows. These are test errors if the rows are new to it.",
     "out-of-bag": "These are the training rows, so each is predicted by the trees that left it out.",
     "out-of-fold": "These are the training rows, so each is predicted by a model that held it out. Those predictions "
-    "also chose the number of trees, which flatters them a little.",
+    "also chose the number of rounds, which flatters them a little.",
     "training": "The model was trained on these rows, or on many of them, so the measures named training_ flatter it.",
 }
 
@@ -124,12 +135,9 @@ def evaluate(
     rows = problem_for(model, X, y, sample_weight, groups, offset=offset)
     seen = model.recognise(rows.X, rows.labels) if isinstance(model, Estimator) else None
     source = "given" if seen is None else "test" if seen == "new" else "training"
-    predicted = None
-    if seen == "training":
-        for name, attribute in (("out-of-bag", "oob_prediction_"), ("out-of-fold", "held_out_prediction_")):
-            if (stored := getattr(model, attribute, None)) is not None and not np.isnan(stored).all():
-                source, predicted = name, as_forecast(model, stored[None], rows.classes)
-    return evaluate_forecast(model, rows, predicted or forecast(model, rows), source, metric)
+    if seen == "training" and (kept := kept_predictions(model)):
+        return evaluate_forecast(model, rows, as_forecast(model, kept[1][None], rows.classes), kept[0], metric)
+    return evaluate_forecast(model, rows, forecast(model, rows), source, metric)
 
 
 def problem_for(
@@ -179,7 +187,7 @@ def _measures(rows: Problem, predicted: Forecast, name: str | None, has_probabil
 
 
 def _squared(mse: float, se: float) -> Measures:
-    return {"rmse": (mse**0.5, se / (2 * mse**0.5 or 1)), "mse": (mse, se)}
+    return {"rmse": as_root(mse, se), "mse": (mse, se)}
 
 
 def _auc(rows: Problem, predicted: Any) -> tuple[float, float]:
@@ -205,12 +213,9 @@ def _ranked_above(scores: np.ndarray, is_member: np.ndarray, weight: np.ndarray)
 
 def _compared_measures(model: Any) -> tuple[Measures, str]:
     """Return the error that ``compare`` quoted for a model, if it did, and the rows that it is from."""
-    comparison = getattr(model, "notes_", {}).get("comparison", {})
-    winner = {name: np.nan if value is None else value for name, value in comparison.get("winner", {}).items()}
-    if np.isfinite(winner.get("loss", np.nan)):
-        name = "rmse" if "rmse" in winner else "error_rate"
-        return {name: (winner[name], winner[f"{name}_se"])}, comparison["measured_on"]
-    return {}, ""
+    if not (score := compared_scores(model).get("model")):
+        return {}, ""
+    return {"error_rate" if hasattr(model, "classes_") else "rmse": (score.error, score.se)}, score.measured_on
 
 
 def _stored_measures(model: Any) -> tuple[Measures, str]:
@@ -218,18 +223,11 @@ def _stored_measures(model: Any) -> tuple[Measures, str]:
     if (compared := _compared_measures(model))[0]:
         return compared
     if hasattr(model, "oob_curve_"):
-        loss, se, words, source = (
-            model.oob_error_,
-            np.nan,
-            "error rate" if hasattr(model, "classes_") else MSE.words,
-            "out-of-bag",
-        )
+        loss, se, source = model.oob_error_, np.nan, "out-of-bag"
+        words = plain_metric(getattr(model, "classes_", None)).words
     elif isinstance(model, Tree) and "cv_loss" in (path := model.path_):
         loss, se = path.loc[path["n_leaves"] == model.n_leaves_, ["cv_loss", "cv_se"]].iloc[0]
-        words, source = (
-            PRUNING_WORDS[getattr(model, "prune_by", "squared_error")],
-            "cross-validation (a selection score)",
-        )
+        words, source = pruning_words(model), "cross-validation (a selection score)"
     else:
         return {}, ""
     return _squared(loss, se) if words == MSE.words else {words.lower().replace(" ", "_"): (loss, se)}, source

@@ -9,20 +9,16 @@ from sklearn.base import clone
 from sapwood.analysis.comparison import named_model
 from sapwood.analysis.explain.inputs import choose_rows
 from sapwood.analysis.fitting import Trainer, forecast, task_of
-from sapwood.analysis.metrics import Forecast, plain_metric
+from sapwood.analysis.metrics import Forecast, as_root, plain_metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import BASELINE_ROWS, HELD_SHARE, Split, folds, hold_out, thinned
-from sapwood.analysis.stages import as_forecast
+from sapwood.analysis.stages import as_forecast, kept_predictions
 from sapwood.estimators.boost import Boost
 from sapwood.estimators.tree import Tree
 
-FOLDED_ROWS = 5_000  # more are split just once
-_SCORED_ROWS = 100_000
+_SCORED_ROWS, _REFITTED_ROWS = 100_000, 5_000
 _LOSS_PARAMETERS = ("loss", "quantile", "huber_delta", "tweedie_power")
-_STORED = {
-    "oob_prediction_": ("out-of-bag", "the trees that left it out"),
-    "held_out_prediction_": ("out-of-fold", "a fold's model that held it out"),
-}
+_PREDICTORS = {"out-of-bag": "the trees that left it out", "out-of-fold": "a fold's model that held it out"}
 
 
 class Score(NamedTuple):
@@ -46,9 +42,8 @@ class Evidence:
     @property
     def score(self) -> Score:
         loss, variance = plain_metric(self.rows.classes).measure(self.rows.truth, self.predicted)[:, 0]
-        if self.rows.classes is None:
-            return Score(loss**0.5, variance**0.5 / (2 * loss**0.5 or 1), self.words)
-        return Score(loss, variance**0.5, self.words)
+        error, se = as_root(loss, variance**0.5) if self.rows.classes is None else (loss, variance**0.5)
+        return Score(error, se, self.words)
 
 
 def weigh(model: Any, problem: Problem, seen: str) -> tuple[Evidence, dict[str, Score]]:
@@ -57,13 +52,16 @@ def weigh(model: Any, problem: Problem, seen: str) -> tuple[Evidence, dict[str, 
     ``seen`` is the answer of ``model.recognise``.
     """
     scored = problem.usable[choose_rows(problem.usable.size, _SCORED_ROWS)]
-    known = {} if seen == "new" else _compared(model.notes_.get("comparison"))
+    known = {} if seen == "new" else compared_scores(model)
+    if known:
+        words = f"{known['model'].measured_on} (rows that neither trained nor chose it)"
+        known["model"] = known["model"]._replace(measured_on=words)
     if seen == "new":
         words = f"{_count(scored.size, problem)} rows that the model never saw"
         found: Evidence | None = _evidence(problem, scored, forecast(model, problem.take(scored)), "test", words)
     else:
         found = _kept(model, problem, scored, "model" in known) if seen == "training" else None
-    once = problem.time is not None or (found is None and problem.usable.size > FOLDED_ROWS)
+    once = problem.time is not None or (found is None and problem.usable.size > _REFITTED_ROWS)
     splits = hold_out(problem, problem.usable, HELD_SHARE, 0) if once else folds(problem, 3 if found else 5, 0)
     splits = [Split(train, np.intersect1d(held, scored, assume_unique=True)) for train, held in splits]
     if not splits:
@@ -88,37 +86,30 @@ def _baselines(model: Any, problem: Problem) -> dict[str, Any]:
     return {"constant": type(model)(1, learning_rate=1e-12, max_leaf_nodes=2, **loss)}
 
 
-def _compared(comparison: dict[str, Any] | None) -> dict[str, Score]:
-    """Return the scores that were stored with the model when a comparison chose it."""
+def compared_scores(model: Any) -> dict[str, Score]:
+    """Return the scores that were stored with a model, if a comparison chose it."""
+    comparison = getattr(model, "notes_", {}).get("comparison")
     if not comparison or comparison["winner"]["loss"] is None:
         return {}
-    key = "rmse" if comparison["task"] == "regression" else "error_rate"
-
-    def score(figures: dict[str, Any], words: str) -> Score:
-        error, se = np.array([figures[key], figures.get(f"{key}_se")], float)
-        return Score(error, se, words)
-
-    final = comparison["measured_on"]
-    scores = {
-        "model": score(comparison["winner"], f"{final} (rows that neither trained nor chose it)"),
-        "constant": score(comparison["constant"], final),
-    }
-    return scores | ({"linear": score(comparison["linear"], final)} if comparison.get("linear") else {})
+    key, scores = "rmse" if comparison["task"] == "regression" else "error_rate", {}
+    for name, entry in {"model": "winner", "constant": "constant", "linear": "linear"}.items():
+        if figures := comparison.get(entry):
+            error, se = np.array([figures[key], figures.get(f"{key}_se")], float)
+            scores[name] = Score(error, se, comparison["measured_on"])
+    return scores
 
 
 def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> Evidence | None:
     """Return the held-out predictions that a model kept, unless they tuned it and would flatter its quoted error."""
     is_tuned = "auto" in (getattr(model, "max_features", None), getattr(model, "n_estimators", None))
-    if is_tuned and not has_error and problem.usable.size <= FOLDED_ROWS:
+    if not (found := kept_predictions(model)) or (is_tuned and not has_error and problem.usable.size <= _REFITTED_ROWS):
         return None
-    for attribute, (source, predictor) in _STORED.items():
-        if (kept := getattr(model, attribute, None)) is not None:
-            at = scored[~np.isnan(kept.reshape(len(kept), -1)[scored, 0])]
-            words = f"{_count(at.size, problem)} training rows, each predicted by {predictor}"
-            words += " (a selection score: they also tuned the model)" * is_tuned
-            predicted = as_forecast(model, kept[at][None], problem.classes)
-            return _evidence(problem, at, predicted, source, words) if at.size else None
-    return None
+    source, kept = found
+    at = scored[~np.isnan(kept.reshape(len(kept), -1)[scored, 0])]
+    words = f"{_count(at.size, problem)} training rows, each predicted by {_PREDICTORS[source]}"
+    words += " (a selection score: they also tuned the model)" * is_tuned
+    predicted = as_forecast(model, kept[at][None], problem.classes)
+    return _evidence(problem, at, predicted, source, words) if at.size else None
 
 
 def refit(model: Any, problem: Problem, rows: np.ndarray) -> Any:

@@ -149,6 +149,11 @@ _OF_NUMBERS = ("_error", "_deviance", "r2", "explained_variance")  # how the nam
 _OF_PROBABILITIES = ("log_loss", "brier", "roc_auc", "average_precision", "top_k")
 
 
+def as_root(mse: float, se: float) -> tuple[float, float]:
+    """Return the RMSE and its standard error."""
+    return mse**0.5, se / (2 * mse**0.5 or 1)
+
+
 def plain_metric(classes: np.ndarray | None) -> Metric:
     return MSE if classes is None else ERROR_RATE
 

@@ -52,6 +52,14 @@ def staged_out_of_bag(forest: Forest, table: Table, counts: np.ndarray, threads:
         yield ensemble.respond(sums / np.where(seen > 0, seen, np.nan))[None]
 
 
+def kept_predictions(model: Any) -> tuple[str, np.ndarray] | None:
+    """Return what a model's responses for its training rows are, and those, if it kept any from rows held out."""
+    for source, attribute in ("out-of-bag", "oob_prediction_"), ("out-of-fold", "held_out_prediction_"):
+        if (kept := getattr(model, attribute, None)) is not None and not np.isnan(kept).all():
+            return source, kept
+    return None
+
+
 def as_forecast(model: Any, response: np.ndarray, classes: np.ndarray | None) -> Forecast:
     """Return a model's responses with a probability for each of ``classes``, of which it may have met only some."""
     if classes is None:

@@ -73,7 +73,8 @@ def say_importance(model: Estimator) -> None:
     """List the leading columns by the ranking that ``fit`` kept or, if there is none, by gain."""
     if ranking := kept_ranking(model):
         rises = ranking.table[["importance", "se"]] / (ranking.table["importance"].clip(lower=0).sum() or 1)
-        top = [(name, share, f"± {se:.1%}") for name, share, se in rises.itertuples() if share > max(2 * se, 0.0005)]
+        top = [(name, share, f"± {se:.1%}") for name, share, se in rises.itertuples() if share >= 0.005]
+        top = top if (rises["importance"] > 2 * rises["se"]).any() else []
         measure, remark = "the rise in loss when each is shuffled", ranking.basis
     else:
         top = [(name, share, "") for name, share in _importance(model).items() if share > 0]

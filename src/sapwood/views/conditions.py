@@ -12,7 +12,7 @@ from sapwood.data.column import Column
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.nodes import FLAG_BITS, MASK, MISSING_LEFT, POOLED
 
-_DAY = 24 * 3600 * 10**9  # in nanoseconds
+DAY = 24 * 3600 * 10**9  # in nanoseconds
 
 
 @lru_cache(maxsize=1024)  # both sides of a split name its cut, and so does each rule below it
@@ -20,7 +20,7 @@ def exact_text(number: float) -> str:
     """Return a cut or a cell with the digits that it was given, or six if it is one of a continuum."""
     if abs(number) < 1e17 and float(2 * number).is_integer():
         return f"{number + 0.0:.17g}"
-    if float(f"{number:.12g}") == float(f"{number:.15g}"):
+    if float(f"{number:.8g}") == float(f"{number:.15g}"):
         return f"{number:.12g}"
     from_float32 = (math.frexp(number)[0] * 2**26).is_integer()
     least = int(math.log10(abs(number))) + 4 if 1000 <= abs(number) < 1e17 else 6
@@ -48,8 +48,8 @@ def value_text(column: Column, number: float) -> str:
 
 def cut_text(column: Column, cut: float) -> str:
     """Return a cut. Between two dates it lies at noon, and the next date parts them just as well."""
-    if column.kind == "datetime" and column.origin % _DAY == 0 and cut % _DAY == _DAY / 2:
-        cut += _DAY / 2
+    if column.kind == "datetime" and column.origin % DAY == 0 and cut % DAY == DAY / 2:
+        cut += DAY / 2
     return value_text(column, cut)
 
 

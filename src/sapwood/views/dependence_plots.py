@@ -99,8 +99,7 @@ def _lay_out(axis: Axis, column: Column, grid: np.ndarray) -> Any:
         return np.arange(grid.size)
     axis.set_label_text(style.label(column.name, 40))
     if column.kind == "datetime":
-        axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        style.date_ticks(axis)
     elif column.kind == "duration" or column.origin:
         axis.set_ticks(ticks := np.unique(grid[[0, -1]]), [value_text(column, tick) for tick in ticks])
     elif grid.size <= 3:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from sapwood.errors import InputError
 from sapwood.estimators.parameters import check, one_of
@@ -61,8 +61,10 @@ def draw_confusion(evaluation: Any, ax: Axes | None = None) -> Axes:
             column, row, figure(count), ha="center", va="center", color="white" if shares[row, column] > 0.6 else INK
         )
     slanted = max(map(len, names)) * common.size > 9 * side
-    ax.set_xticks(range(common.size), names, rotation=45 * slanted, ha="right" if slanted else "center")
+    turn: Any = {"rotation": 90} if common.size > _WRITTEN_CLASSES else {"rotation": 45, "ha": "right"}
+    ax.set_xticks(range(common.size), names, **(turn if slanted else {}))
     ax.set_yticks(range(common.size), names)
+    ax.tick_params(labelsize=9 if common.size <= 20 else 7)
     ax.set(xlabel="observed" + f" (the {common.size} commonest)" * (common.size < len(table)), ylabel="predicted")
     ax.set_title(f"{len(evaluation.predictions):,} {evaluation.source} rows")
     return ax
@@ -84,7 +86,11 @@ def draw_curve(evaluation: Any, ax: Axes | None = None) -> Axes:
     if is_tree:
         ax.axvline(evaluation.size, color=INK, linestyle=":", linewidth=1, label="this tree")
     elif 0 < (least := curve.filter(regex="(oob|validation|test)_loss").min().max()) < ax.get_ylim()[1] / 4:
-        ax.set_ylim(0, 4 * least)  # the first few rounds would flatten all the others
+        ax.set_yscale("log")  # or the first few rounds would flatten all the others
+        ax.set_ylim(max(ax.get_ylim()[0], least / 4), None)
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.yaxis.set_major_formatter("{x:,g}")
+        ax.tick_params(axis="y", which="minor", left=False, labelleft=False)
     if sizes.max() > 60:
         log_scale(ax)
     else:

@@ -6,18 +6,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from sapwood.data.column import Column
 from sapwood.errors import InputError
 from sapwood.estimators.tree import Tree
-from sapwood.views.conditions import Condition, listing, value_text
+from sapwood.views.conditions import DAY, Condition, listing, value_text
 from sapwood.views.outline import Outline
-from sapwood.views.style import GREY, INK, SEQUENTIAL, axes, label, styled
+from sapwood.views.style import GREY, INK, SEQUENTIAL, axes, date_ticks, label, styled
 from sapwood.views.tree_plot import class_colour, node_colours, prediction_label
 
 _MOST_POINTS, _MOST_TICKS, _MOST_CLASSES = 5_000, 20, 12
-_DAY = 24 * 3600 * 1e9  # in nanoseconds
 
 
 class _Scale:
@@ -26,7 +24,7 @@ class _Scale:
     def __init__(self, column: Column, values: np.ndarray) -> None:
         self.column = column
         self.n_levels = 2 if column.kind == "boolean" else len(column.levels)
-        self.unit = _DAY if column.kind in ("datetime", "duration") else 1.0
+        self.unit = float(DAY) if column.kind in ("datetime", "duration") else 1.0
         self.offset = column.origin / self.unit if self.unit > 1 else 0.0
         self.points = values / self.unit + self.offset
         finite = self.points[np.isfinite(self.points)]
@@ -56,8 +54,7 @@ class _Scale:
             axis.set_ticks(ticks, [label(value_text(column, tick), 14) for tick in ticks])
             axis.set_tick_params(labelrotation=90 if axis.axis_name == "x" and len(ticks) > 6 else 0)  # type: ignore[attr-defined]
         elif column.kind == "datetime":
-            axis.set_major_locator(locator := AutoDateLocator())
-            axis.set_major_formatter(ConciseDateFormatter(locator))
+            date_ticks(axis)
         elif column.origin and not unit:
             axis.set_label_text(f"{label(column.name)} − {column.origin}")
 

@@ -4,13 +4,15 @@ A drawing function is decorated with ``@styled``, starts with ``ax = axes(ax)``,
 wrote (column names, levels, classes) through ``label``.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
-from matplotlib import font_manager
+from matplotlib import dates, font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from sapwood.views.results import printable
@@ -19,9 +21,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
-COLOURS = BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
-    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442"),
-)
+COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442"
+BLUE, ORANGE, _, RED = COLOURS[:4]
 INK, GREY, FAINT = "#262626", "#808080", "#E6E6E6"
 SEQUENTIAL, DIVERGING = "Blues", "RdBu_r"
 SIZE = (6.4, 4.0)
@@ -39,8 +40,12 @@ def fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
 
 
-def look() -> Any:
-    """Return a context in which new artists get the look. The user's settings are back when it ends."""
+@contextmanager
+def look() -> Iterator[None]:
+    """Give new artists the look. The user's settings are back when this ends.
+
+    ``rc_context`` would also undo what a notebook's backend sets as it starts, and no later plot would show.
+    """
     settings: Any = {
         "font.family": fonts(),
         "font.size": 9.5,
@@ -54,7 +59,12 @@ def look() -> Any:
         "lines.linewidth": 1.6,
         "lines.markersize": 4,
     }
-    return mpl.rc_context(settings)
+    earlier = {key: mpl.rcParams[key] for key in settings}
+    mpl.rcParams.update(settings)
+    try:
+        yield
+    finally:
+        mpl.rcParams.update(earlier)
 
 
 def styled(draw: Callable[P, R]) -> Callable[P, R]:
@@ -97,6 +107,11 @@ def log_scale(ax: Axes) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.tick_params(axis="x", which="minor", labelbottom=False, color=GREY)
+
+
+def date_ticks(axis: Axis) -> None:
+    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def shorten(value: Any, most: int = 32) -> str:

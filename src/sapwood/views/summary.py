@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.analysis.curves import PRUNING_WORDS
+from sapwood.analysis.curves import pruning_words
+from sapwood.analysis.explain.inputs import used_columns
+from sapwood.analysis.metrics import plain_metric
 from sapwood.estimators.base import Classifier, Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.estimators.tree import Tree
@@ -93,14 +95,13 @@ def _pruning_facts(tree: Tree) -> Facts:
     grown, (step,) = path.n_leaves[0], np.flatnonzero(path.n_leaves == tree.n_leaves_)
     facts = {"Pruning": f"from {grown:,} leaves, at alpha {figure(tree.alpha_)}" if step else "none"}
     if "cv_loss" in path:
-        name = PRUNING_WORDS[getattr(tree, "prune_by", "squared_error")]
         loss = f"{figure(path.cv_loss[step])} ± {figure(path.cv_se[step])}"
-        facts[f"Cross-validated {name}"] = f"{loss} (a selection score: these folds judge the sizes)"
+        facts[f"Cross-validated {pruning_words(tree)}"] = f"{loss} (a selection score: these folds judge the sizes)"
     return facts
 
 
 def _used(model: Estimator) -> Facts:
-    used = np.unique(model.ensemble_.features.source[model.ensemble_.used])
+    used = used_columns(model.ensemble_)
     return {"Size": size_text(model), "Columns used": f"{used.size:,} of {model.n_features_in_:,}"}
 
 
@@ -113,7 +114,7 @@ def _forest_facts(forest: Forest) -> Facts:
         "Training rows": f"{len(forest.oob_prediction_):,}",
     }
     error = forest.oob_error_
-    name = f"Out-of-bag {PRUNING_WORDS['error' if isinstance(forest, Classifier) else 'squared_error']}"
+    name = f"Out-of-bag {plain_metric(getattr(forest, 'classes_', None)).words}"
     if error != error:
         return facts | {name: "unknown, as no row was left out"}
     root = "" if isinstance(forest, Classifier) else f", RMSE {figure(error**0.5)}"
@@ -121,7 +122,7 @@ def _forest_facts(forest: Forest) -> Facts:
 
 
 def _boost_facts(boost: Any) -> Facts:
-    last = boost.history_.iloc[min(boost.n_estimators_, len(boost.history_)) - 1]
+    last = boost.history_.iloc[-1]
     facts = _used(boost) | {
         "Rounds": f"{boost.n_estimators_:,}" + (", chosen on held-out rows" if boost.n_estimators == "auto" else ""),
         "Learning rate": figure(boost.learning_rate_),

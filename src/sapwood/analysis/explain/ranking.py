@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.analysis.evidence import FOLDED_ROWS, refit
+from sapwood.analysis.evidence import refit
 from sapwood.analysis.explain.importance import Importance, by_shuffling
 from sapwood.analysis.explain.inputs import choose_rows, used_columns
 from sapwood.analysis.explain.permutation import Rises, Sample, Shuffling, by_rows
 from sapwood.analysis.problem import Problem
-from sapwood.analysis.splits import BASELINE_ROWS, HELD_SHARE, folds, hold_out, thinned
+from sapwood.analysis.splits import BASELINE_ROWS, folds, hold_out, thinned
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.forest import Forest
 
 _MOST_COLUMNS = 60  # those with the most gain; the others count as zero
 _VISITS = 4e8  # of a row to a tree, which take about half a second
 _FEWEST_ROWS, _MOST_ROWS, _MOST_REPEATS = 500, 5000, 3
+_FOLDED_ROWS = 1000  # beyond this, a third of the rows are enough to score on
 _MOST_BAGGED_ROWS = 1_000_000  # beyond this, drawing the bags again takes longer than a fresh fit on a sample
 
 
@@ -36,8 +37,8 @@ def rank_on_unseen_rows(model: Estimator, problem: Problem, seen: str) -> Import
 
 def rank_by_refitting(model: Estimator, problem: Problem) -> Importance | None:
     """Rank by fresh fits that hold rows out. Return None if the rows cannot be parted."""
-    once = problem.time is not None or problem.usable.size > FOLDED_ROWS
-    splits = hold_out(problem, problem.usable, HELD_SHARE, 0) if once else folds(problem, 3, 0)
+    once = problem.time is not None or problem.usable.size > _FOLDED_ROWS
+    splits = hold_out(problem, problem.usable, 1 / 3, 0) if once else folds(problem, 3, 0)
     if not splits:
         return None
     found, sizes = zip(
