@@ -5,19 +5,20 @@ import numpy as np
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
 from sapwood.kernels.machine import count_ones, select
 from sapwood.kernels.simd import (
+    TABLE_BYTES,
     bits,
     gather,
     lane_numbers,
     load,
     minimum,
     permute,
-    permutes_quickly,
     resize,
     splat,
     store,
     where,
 )
 
+_HOLDS_32_EDGES = TABLE_BYTES == 128
 _LOWEST = float(np.finfo(np.float64).min)
 
 
@@ -112,7 +113,7 @@ def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
                 found = where(x >= edge, found + 1, found)
             store(codes, i, found)
         return
-    if permutes_quickly():
+    if _HOLDS_32_EDGES:
         span = _narrow(edges, values, codes)
     else:
         for i in range(values.size):

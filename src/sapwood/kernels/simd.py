@@ -11,10 +11,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
+from numba.core.registry import cpu_target
 from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sapwood.kernels.machine import I32, call
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # which are part of the cache's key
+TABLE_BYTES = 128 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 0  # that `permute` takes, if any
 
 
 class Vector(types.Type):
@@ -80,7 +84,7 @@ def gather(typing: Any, source: Any, indices: Any) -> Any:
     vector = Vector(source.dtype, indices.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if source == indices == Vector(types.uint32, 8) and _has(context, "avx2"):  # LLVM does not always see this
+        if source == indices == Vector(types.uint32, 8) and "+avx2" in _FEATURES:  # LLVM does not always see this
             return call(builder, "llvm.x86.avx2.permd", args[0].type, *args)
         picked = ir.Constant(context.get_value_type(vector), None)
         for lane in map(I32, range(vector.lanes)):
@@ -110,10 +114,6 @@ def pick_pairs(typing: Any, array: Any, indices: Any, index: Any) -> Any:
     return both(array, indices, types.intp), build
 
 
-def _has(context: Any, feature: str) -> bool:
-    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
-
-
 def _lanes(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
     """Emit a vector of these lanes, numbered through two vectors."""
     listed = list(order)
@@ -128,25 +128,24 @@ def _join(builder: Any, parts: list[Any]) -> Any:
 
 
 @intrinsic
-def permutes_quickly(typing: Any) -> Any:
-    """Return, as a constant, whether this processor has an instruction for ``permute``."""
-    return types.boolean(), lambda context, builder, signature, args: ir.IntType(1)(_has(context, "avx512bw"))
-
-
-@intrinsic
 def permute(typing: Any, table: Any, indices: Any) -> Any:
-    """Look up a table of 128 bytes by the low bits of indices as wide as its lanes. Only if ``permutes_quickly``."""
-    result, lanes = Vector(table.dtype, indices.lanes), table.lanes // 2
-    name = "llvm.x86.avx512.vpermi2var." + {64: "q", 32: "d", 16: "hi"}[table.dtype.bitwidth] + ".512"
+    """Look up a vector of ``TABLE_BYTES``, in lanes of 32 or 64 bits, by the low bits of indices as wide."""
+    if table.lanes * table.dtype.bitwidth != 8 * TABLE_BYTES:
+        return None
+    result, lanes = Vector(table.dtype, indices.lanes), min(TABLE_BYTES, 64) * 8 // table.dtype.bitwidth
+
+    def look_up(builder: Any, words: Any, part: Any) -> Any:
+        if TABLE_BYTES == 32:
+            return call(builder, "llvm.x86.avx2.permd", part.type, words, part)
+        low, high = (_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
+        name = f"llvm.x86.avx512.vpermi2var.{'q' if table.dtype.bitwidth == 64 else 'd'}.512"
+        return call(builder, name, part.type, low, part, high)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if not _has(context, "avx512bw"):
-            return ir.Constant(context.get_value_type(result), None)
         words = builder.bitcast(args[0], ir.VectorType(args[1].type.element, table.lanes))
-        low, high = (_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
-        parts = [_lanes(builder, args[1], args[1], range(at, at + lanes)) for at in range(0, indices.lanes, lanes)]
-        parts = [call(builder, name, low.type, low, part, high) for part in parts]
-        return builder.bitcast(_join(builder, parts), context.get_value_type(result))
+        parts = (_lanes(builder, args[1], args[1], range(at, at + lanes)) for at in range(0, indices.lanes, lanes))
+        found = _join(builder, [look_up(builder, words, part) for part in parts])
+        return builder.bitcast(found, context.get_value_type(result))
 
     return result(table, indices), build
 

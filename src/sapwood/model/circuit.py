@@ -16,25 +16,19 @@ import numpy as np
 
 from sapwood.data.bins import locate
 from sapwood.kernels.compile import i64, inline, kernel, u64
-from sapwood.kernels.machine import bit_length, prefetch, retyped
+from sapwood.kernels.machine import bit_length, retyped
 from sapwood.kernels.memory import aligned
-from sapwood.kernels.simd import load, permute, permutes_quickly, pick, resize, shuffler, splat, store, view, where
+from sapwood.kernels.simd import load, resize, splat, store
 from sapwood.model.features import Features, read_feature
-from sapwood.model.plan import ROWS, WORDS, Plan
+from sapwood.model.leaf_sums import add_numbers, add_vectors
+from sapwood.model.plan import GROUP, ROWS, WORDS, Plan
 
 _BAND = 16  # features that are read together, as they share cache lines in a table of rows
-_GROUP = 4  # trees whose leaves are added in one pass over the sums
-_SMALL = 96  # leaves, up to which looking them up in registers is the quicker
-
-# Pairing lanes is cheapest within 16 bytes. So 64 rows are first dealt out in the order that this undoes.
-_ORDER = np.arange(64).reshape(4, 4, 2, 2).swapaxes(1, 2).ravel()
-_pair = shuffler(*np.c_[_ORDER, 64 + _ORDER].ravel().tolist())
-_deal = shuffler(*np.argsort(_ORDER).repeat(4).tolist())
 
 
 class _Room(NamedTuple):
     x: np.ndarray  # the values of a band of features
-    codes: np.ndarray  # uint32: its codes, or each row's leaf in each tree of a group
+    codes: np.ndarray  # uint32: a feature's codes, or scratch
     planes: np.ndarray  # for each tree of a group, two bytes a row or sixteen masks
     past: np.ndarray
     answers: np.ndarray
@@ -45,8 +39,8 @@ def add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out
     """Write the sums of the trees for the rows of ``out``, which begin at row ``start`` of the layout."""
     room = _Room(
         aligned((_BAND, ROWS), np.float64),
-        aligned(_GROUP * ROWS, np.uint32),
-        aligned((_GROUP, 16 * WORDS), np.int64),
+        aligned(ROWS, np.uint32),
+        aligned((GROUP, 16 * WORDS), np.int64),
         aligned(plan.n_masks * WORDS, np.int64),
         aligned(plan.term_starts.size * WORDS, np.int64),
         aligned(ROWS * max(out.shape[1], plan.values.shape[0] * plan.values.shape[2]), np.float64),
@@ -71,22 +65,17 @@ def _add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, ou
 
 @inline
 def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
-    sums, width = room.sums, plan.values.shape[2]
+    starts, sums, width = plan.leaf_starts, room.sums, plan.values.shape[2]
     for i in range(sums.size):
         sums[i] = 0.0
-    for output in range(plan.tree_starts.size - 1):
-        stop = plan.tree_starts[output + 1]
-        for first in range(plan.tree_starts[output], stop, _GROUP):
-            starts = plan.leaf_starts[first : min(first + _GROUP, stop) + 1]
-            is_small = permutes_quickly() and width == 1
-            for k in range(starts.size - 1):
-                gates = plan.gates[starts[k] - first - k : starts[k + 1] - first - k - 1]
-                _find_leaves(gates, room, room.planes[k])
-                is_small &= gates.size < _SMALL
-            if is_small:
-                _add_from_registers(plan.values, starts, room, sums[output * ROWS :])
-            else:
-                _add_from_memory(plan.values, starts, room, sums[output * ROWS :])
+    for tree in range(plan.outputs.size):
+        n_leaves, seat = starts[tree + 1] - starts[tree], tree % GROUP if width > 1 else 0
+        _find_leaves(plan.gates[starts[tree] - tree :], n_leaves, room, room.planes[seat])
+        leaves = retyped(room.planes, np.uint8)
+        if width == 1:
+            add_numbers(plan.values[0, starts[tree] :], n_leaves, leaves, room.codes, sums[plan.outputs[tree] * ROWS :])
+        elif seat == GROUP - 1:
+            add_vectors(plan.values, starts[tree - seat :], leaves, sums)
     for i in range(out.shape[0]):
         for k in range(out.shape[1]):
             out[i, k] = sums[u64(k * ROWS + i if width == 1 else (k & -8) * ROWS + 8 * i + (k & 7))]
@@ -153,10 +142,10 @@ def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
 
 
 @inline
-def _find_leaves(gates: np.ndarray, room: _Room, planes: np.ndarray) -> None:
+def _find_leaves(gates: np.ndarray, n_leaves: int, room: _Room, planes: np.ndarray) -> None:
     """Write the low byte of each row's leaf to ``planes``, and after those any high bytes."""
-    past, n_leaves = room.past, gates.size + 1
-    for i in range(gates.size):
+    past = room.past
+    for i in range(n_leaves - 1):
         gate = gates[i]
         _split(past, load(room.answers, gate.answer, WORDS), gate.low, (i + 2) * WORDS, gate.high)
     parity = splat(i64(0), WORDS)
@@ -169,53 +158,3 @@ def _find_leaves(gates: np.ndarray, room: _Room, planes: np.ndarray) -> None:
         store(planes, bit * WORDS, parity)
     for byte in range(1 + (n_leaves > 256)):
         _flip(planes[byte * 8 * WORDS :])
-
-
-@inline
-def _add_from_registers(values: np.ndarray, starts: np.ndarray, room: _Room, sums: np.ndarray) -> None:
-    """Add the leaves of a group of trees. One instruction looks up half the bits of 32 values for 16 rows."""
-    halves = room.codes
-    for k in range(starts.size - 1):
-        n_leaves = starts[k + 1] - starts[k]
-        for first in range(0, n_leaves, 32):
-            whole = view(load(values, starts[k] + first, 32), np.int64)
-            store(halves, 2 * first, resize(whole, np.uint32))
-            store(halves, 2 * first + 32, resize(whole >> 32, np.uint32))
-        lows, highs = load(halves, 0, 32), load(halves, 32, 32)
-        for i in range(0, ROWS, 64):
-            leaves = view(load(room.planes[k], i // 8, 8), np.uint8)
-            leaves = view(_deal(leaves, leaves), np.uint32)
-            low, high = permute(lows, leaves), permute(highs, leaves)
-            for first in range(32, n_leaves, 32):
-                is_here = leaves & 0xE0 == first
-                low = where(is_here, permute(load(halves, 2 * first, 32), leaves), low)
-                high = where(is_here, permute(load(halves, 2 * first + 32, 32), leaves), high)
-            store(sums, i, load(sums, i, 64) + view(_pair(low, high), np.float64))
-
-
-@inline
-def _add_from_memory(values: np.ndarray, starts: np.ndarray, room: _Room, sums: np.ndarray) -> None:
-    halves, places, width = retyped(room.planes, np.uint8), room.codes, values.shape[2]
-    for k in range(_GROUP):
-        tree = min(k, starts.size - 2)
-        size = starts[k + 1] - starts[k] if k == tree else 0
-        first, kept = (starts[tree], 0xFFFF if size > 256 else 0xFF) if size else (values.shape[1] - 1, 0)
-        for i in range(0, ROWS, 32):
-            low, high = load(halves, 2 * ROWS * k + i, 32), load(halves, 2 * ROWS * k + ROWS + i, 32)
-            leaf = (resize(low, np.uint32) | resize(high, np.uint32) << 8) & kept
-            store(places, k * ROWS + i, leaf + first << (0 if width == 1 else 3))
-    if width == 1:
-        for i in range(0, ROWS, 8):
-            summed = load(sums, i, 8)
-            for k in range(_GROUP):
-                summed += pick(values, places, k * ROWS + i, 8)
-            store(sums, i, summed)
-        return
-    for part in range(values.shape[0]):
-        ahead = (part + 1) * values.shape[1] + starts[0] if part + 1 < values.shape[0] else starts[-1]
-        for i in range(ROWS):
-            prefetch(values, 8 * (ahead + min(i, starts[-1] - starts[0])))  # vector leaves seldom fit in the cache
-            summed = load(sums, 8 * (part * ROWS + i), 8)
-            for k in range(_GROUP):
-                summed += load(values[part], places[k * ROWS + i], 8)
-            store(sums, 8 * (part * ROWS + i), summed)

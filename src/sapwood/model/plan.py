@@ -18,6 +18,7 @@ from sapwood.model.nodes import CHAINED, FLAG_BITS, LEAF, MISSING_LEFT, POOLED, 
 
 ROWS = 1024
 WORDS = ROWS // 64
+GROUP = 4  # trees with vector leaves that are added together; trees of one zero leaf fill the last group
 _MOST_LEAVES, _MOST_VECTOR_LEAVES = 4000, 256  # of a tree
 _MASKS_PER_TREE, _TERMS_PER_MASK = 500, 32  # beyond these, a walk is quicker
 _MOST_VALUES, _MOST_MASKS = 1 << 25, 1 << 19
@@ -37,7 +38,7 @@ class Plan(NamedTuple):
     gates: np.ndarray  # parents first
     leaf_starts: np.ndarray  # by tree, and the end
     values: np.ndarray  # by leaf from left to right, then zeros; for vector leaves, a part for each eight outputs
-    tree_starts: np.ndarray  # by output, and the end; trees with vector leaves count as output 0
+    outputs: np.ndarray  # by tree, unless its leaves are vectors
     n_masks: int  # that the largest tree or feature needs
 
 
@@ -56,8 +57,10 @@ def make_plan(trees: Trees, n_levels: np.ndarray, used: np.ndarray, n_outputs: i
     most_terms, n_masks = n_levels[tests >> FLAG_BITS].sum() + 5 * tests.size, tests.size + n_levels[used].sum()
     if max(n_masks, most_terms // _TERMS_PER_MASK) > min(_MASKS_PER_TREE * trees.n_trees, _MOST_MASKS):
         return None
-    outputs *= not has_vectors
-    if (np.diff(outputs) < 0).any():  # each output's trees keep their order, so its sum is the same
+    if has_vectors:
+        outputs = np.zeros(-(-trees.n_trees // GROUP) * GROUP, np.int64)
+        leaf_starts = np.append(leaf_starts, leaf_starts[-1] + 1 + np.arange(outputs.size - trees.n_trees))
+    elif (np.diff(outputs) < 0).any():  # one output's sums at a time stay in the cache, and their order is the same
         return make_plan(trees.take(np.argsort(outputs, kind="stable")), n_levels, used, n_outputs)
 
     order, every = np.lexsort((cuts, tests >> FLAG_BITS)), np.arange(n_levels.size + 1)
@@ -70,10 +73,10 @@ def make_plan(trees: Trees, n_levels: np.ndarray, used: np.ndarray, n_outputs: i
         np.searchsorted(tests >> FLAG_BITS, every),
         np.zeros(tests.size + 1, np.int64),
         np.empty(most_terms, np.uint32),
-        np.empty(leaf_starts[-1] - trees.n_trees, _GATE),
+        np.empty(leaves.sum() - trees.n_trees, _GATE),
         leaf_starts,
         aligned(shape, np.float64),
-        np.searchsorted(outputs, np.arange(outputs[-1] + 2)),
+        outputs,
         0,
     )
     _write_terms(tests, cuts, trees.pool, plan)
