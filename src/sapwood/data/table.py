@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.kernels.compile import routine
-from sapwood.kernels.machine import peek, prefetch_address
+from sapwood.kernels.machine import array_at, peek, prefetch_address
 from sapwood.kernels.threads import spans
 
 FLOAT64, FLOAT32, INT64 = range(3)
@@ -132,9 +132,10 @@ def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) ->
     if step > 256:  # long rows defeat the processor's own prefetching, so each column fetches for later ones
         for i in range(column & 7, out.size, 8):
             prefetch_address(first + i * step + 128)
-    if step == 8 and kind != FLOAT32:  # with a constant step, the loop runs on vectors
+    if step == 8 and kind != FLOAT32:
+        floats, integers = array_at(first, out.size, np.float64), array_at(first, out.size, np.int64)
         for i in range(out.size):
-            out[i] = peek(first + 8 * i, np.float64) if kind == FLOAT64 else peek(first + 8 * i, np.int64)
+            out[i] = floats[i] if kind == FLOAT64 else integers[i]
     elif kind == FLOAT64:
         for i in range(out.size):
             out[i] = peek(first + i * step, np.float64)

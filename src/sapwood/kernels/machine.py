@@ -61,6 +61,17 @@ def retyped(typing: Any, array: Any, dtype: Any) -> Any:
     return kind(array, dtype), build
 
 
+@intrinsic
+def array_at(typing: Any, address: Any, size: Any, dtype: Any) -> Any:
+    """Return the numbers from an address on. Unlike one of ``peek``, a loop over them can run on vectors."""
+    kind = Array(dtype.instance_type, 1, "C", readonly=True, aligned=False)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _flat_array(context, builder, kind, builder.inttoptr(args[0], cgutils.voidptr_t), args[1])
+
+    return kind(types.int64, types.int64, dtype), build
+
+
 @intrinsic(prefer_literal=True)
 def on_stack(typing: Any, size: Any, dtype: Any) -> Any:
     """Return an empty array of a constant size, which lasts until the calling function returns."""

@@ -23,6 +23,7 @@ from sapwood.model.features import Features, read_feature
 from sapwood.model.leaf_sums import add_numbers, add_vectors
 from sapwood.model.plan import GROUP, ROWS, WORDS, Plan
 
+_APART = ROWS + 8  # from one output's sums to the next; a power of two would put them all in the same cache sets
 _BAND = 16  # features that are read together, as they share cache lines in a table of rows
 
 
@@ -43,7 +44,7 @@ def add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out
         aligned((GROUP, 16 * WORDS), np.int64),
         aligned(plan.n_masks * WORDS, np.int64),
         aligned(plan.term_starts.size * WORDS, np.int64),
-        aligned(ROWS * max(out.shape[1], plan.values.shape[0] * plan.values.shape[2]), np.float64),
+        aligned(_APART * max(out.shape[1], plan.values.shape[0] * plan.values.shape[2]), np.float64),
     )
     _add_sums(plan, layout, features, start, out, room)
 
@@ -73,12 +74,14 @@ def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
         _find_leaves(plan.gates[starts[tree] - tree :], n_leaves, room, room.planes[seat])
         leaves = retyped(room.planes, np.uint8)
         if width == 1:
-            add_numbers(plan.values[0, starts[tree] :], n_leaves, leaves, room.codes, sums[plan.outputs[tree] * ROWS :])
+            add_numbers(
+                plan.values[0, starts[tree] :], n_leaves, leaves, room.codes, sums[plan.outputs[tree] * _APART :]
+            )
         elif seat == GROUP - 1:
             add_vectors(plan.values, starts[tree - seat :], leaves, sums)
     for i in range(out.shape[0]):
         for k in range(out.shape[1]):
-            out[i, k] = sums[u64(k * ROWS + i if width == 1 else (k & -8) * ROWS + 8 * i + (k & 7))]
+            out[i, k] = sums[u64(k * _APART + i if width == 1 else (k & -8) * ROWS + 8 * i + (k & 7))]
 
 
 @inline
