@@ -8,7 +8,7 @@ import numpy as np
 
 from sapwood.cluster import by_partition
 from sapwood.data.training import Training
-from sapwood.engine.cart.pruning import FullTree
+from sapwood.engine.cart.pruning import FullTree, leaf_sums
 from sapwood.engine.cart.state import CRITERIA, Rules
 from sapwood.engine.cart.validation import as_ensemble, grow_and_validate
 from sapwood.errors import InputError
@@ -154,8 +154,8 @@ class Tree(Estimator):
 
     def path_sums(self, by_node: np.ndarray) -> np.ndarray:
         """Return, for each row of ``path_``, the sum over its leaves of a number for each node of ``full_tree_``."""
-        full = self.full_tree_
-        return full.leaf_sums(self._measure, by_node, full.alphas(self._measure))
+        alphas = self.full_tree_.alphas(self._measure)
+        return leaf_sums(self._full.leaf_steps(self._measure, alphas), by_node, alphas.size)
 
     @property
     def _sizes(self) -> np.ndarray:

@@ -18,7 +18,10 @@ _LEAST_SHARE = 0.001  # stands in for a probability of 0 in a held-out deviance,
 
 @dataclass(frozen=True, eq=False)
 class FullTree:
-    """One unpruned tree. ``leaf_squares`` is each node's sum of squares if it is a leaf of a regression tree."""
+    """One unpruned tree or, to validate one, the trees of several folds.
+
+    ``leaf_squares`` is each node's sum of squares if it is a leaf of a regression tree.
+    """
 
     tree: Trees
     n_outputs: int
@@ -35,7 +38,7 @@ class FullTree:
 
     @cached_property
     def parent(self) -> np.ndarray:
-        """Each node's parent, passing over the links of a multiway split. The root has -1."""
+        """Each node's parent, passing over the links of a multiway split. A root has -1."""
         parent = np.full(self.left.size, -1)
         splits = np.flatnonzero(self.left >= 0)
         parent[self.left[splits]] = parent[self.left[splits] + 1] = splits
@@ -60,7 +63,7 @@ class FullTree:
         """Each node's commonest class. A tie goes to the parent's label if that is among the tied."""
         tied = self.shares >= self.shares.max(axis=1, keepdims=True) - _TIE
         labels = tied.argmax(axis=1)
-        for node in np.flatnonzero(tied[1:].sum(axis=1) > 1) + 1:
+        for node in np.flatnonzero((tied.sum(axis=1) > 1) & (self.parent >= 0)):
             if tied[node, labels[self.parent[node]]]:
                 labels[node] = labels[self.parent[node]]
         return labels
@@ -130,16 +133,15 @@ class FullTree:
         _add_losses(self.parent, leaves, y, weight, table, False, losses)
         return losses
 
-    def leaf_sums(self, measure: str, by_node: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Return the sum of ``by_node`` over the leaves of the tree as pruned at each of the rising alphas."""
-        first = np.searchsorted(alphas * (1 + _TIE), self.collapse_alphas(measure))
-        stop = np.where(self.parent >= 0, first[self.parent], alphas.size)
-        ever = (first < stop) & ~self.is_link
-        gained, lost = (np.bincount(at[ever], by_node[ever], alphas.size + 1)[:-1] for at in (first, stop))
-        return np.cumsum(gained.astype(np.longdouble) - lost).astype(float)
+    def leaf_steps(self, measure: str, alphas: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
+        """Return the range of the rising alphas, times its ``scale``, in which each node is a leaf."""
+        first = np.searchsorted(alphas * (1 + _TIE), self.collapse_alphas(measure) / scale)
+        return np.array([first, np.where(self.parent >= 0, first[self.parent], alphas.size)])
 
     def prune(self, measure: str, step: int) -> tuple[Trees, np.ndarray]:
         """Return the tree at a step of the path, and where each of its nodes was in this one."""
+        if not step and self.tree.rows.all():
+            return self.tree, np.arange(self.tree.rows.size)
         is_split = self._splits_at(measure, step)
         kept = np.flatnonzero(is_split[self.parent] | (self.parent < 0))
         nodes, is_leaf = self.tree.nodes[kept], ~is_split[kept]
@@ -161,6 +163,13 @@ class FullTree:
         gain = np.where(is_leaf, 0.0, self.tree.gain[kept])
         ends = np.array([0, kept.size]), np.array([0, pool.size])
         return Trees(nodes, self.tree.rows[kept], self.tree.weight[kept], gain, pool, *ends), kept
+
+
+def leaf_sums(steps: np.ndarray, by_node: np.ndarray, n_steps: int) -> np.ndarray:
+    """Return the sum of ``by_node`` over the leaves at each step, given ``leaf_steps``."""
+    ever = steps[0] < steps[1]
+    gained, lost = (np.bincount(at[ever], by_node[ever], n_steps + 1)[:-1] for at in steps)
+    return np.cumsum(gained.astype(np.longdouble) - lost).astype(float)
 
 
 @kernel

@@ -7,14 +7,17 @@ import numpy as np
 from sapwood.data.folds import Fold
 from sapwood.data.training import Training
 from sapwood.engine.cart.grower import Grower
-from sapwood.engine.cart.pruning import FullTree
+from sapwood.engine.cart.pruning import FullTree, leaf_sums
 from sapwood.engine.cart.sample import make_sample
 from sapwood.engine.cart.state import Rules
 from sapwood.kernels.progress import report_progress
-from sapwood.kernels.threads import thread_map
+from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import make_features
 from sapwood.model.nodes import Trees
+
+_CELLS_FOR_THREADS = 20_000
+_ROWS_IN_A_RUN = 50_000
 
 
 def as_ensemble(training: Training, trees: Trees) -> Ensemble:
@@ -28,34 +31,48 @@ def grow_and_validate(
 ) -> tuple[FullTree, np.ndarray | None]:
     """Return the tree of all rows and, with folds, the mean held-out loss along its path and its standard error."""
     y, weight = training.y, training.weight
-    sample = make_sample(training.codes(None, threads), y, weight, y.size, threads)
-    local = threading.local()
+    sample, local = make_sample(training.codes(None, threads), y, weight, y.size, threads), threading.local()
+    threads = threads if y.size * rules.max_features > _CELLS_FOR_THREADS else 1
 
-    def grow(task: int) -> tuple[FullTree, np.ndarray]:
+    def grow(run: tuple[int, int]) -> tuple[FullTree, np.ndarray]:
+        """Grow a run of the folds' trees, or for an empty run the tree of all rows."""
         if not hasattr(local, "grower"):
             local.grower = Grower(sample, rules)
-        train, test = folds[task - 1] if task else (np.ones(y.size, bool), np.zeros(y.size, bool))
-        tree = local.grower.grow(rules, train.view(np.uint8)[None], np.zeros(1, np.int64))
-        full = FullTree(tree, training.n_outputs, None if rules.n_classes else np.zeros(tree.nodes.size))
-        report_progress("Growing trees", task + 1, len(folds) + 1)
-        if not task:
-            return full, np.empty(0)
-        full.collapse_alphas(measure)  # worked out now, on this thread
-        leaves = as_ensemble(training, tree).leaves(training.table.take(np.flatnonzero(test)))[:, 0]
-        return full, full.held_out_losses(leaves, y[test], weight[test], measure)
+        own = folds[slice(*run)]
+        draws = np.array([train for train, _ in own] or [np.ones(y.size, bool)], np.uint8)
+        trees = local.grower.grow(rules, draws, np.zeros(len(draws), np.int64))
+        full = FullTree(trees, training.n_outputs, None if rules.n_classes else np.zeros(trees.nodes.size))
+        report_progress("Growing trees", run[1] + 1, len(folds) + 1)
+        if folds:
+            full.collapse_alphas(measure)  # worked out now, on this thread
+        return full, _held_out_losses(training, full, own, measure) if own else np.empty(0)
 
-    (full, _), *others = thread_map(grow, range(len(folds) + 1), threads if y.size * rules.max_features > 20_000 else 1)
+    # On a short table a fold's time goes to NumPy's calls, so folds share them.
+    size = max(1, min(-(-len(folds) // threads), _ROWS_IN_A_RUN // y.size))
+    (full, _), *others = thread_map(grow, [(0, 0), *spans(len(folds), size)], threads)
     if not folds:
         return full, None
     alphas = full.alphas(measure)
     if geometric:  # the middle of the range in which each subtree is the best
         middles = np.sqrt(alphas[1:-1]) * np.sqrt(alphas[2:])
         alphas = np.concatenate([[-np.inf], middles, [np.inf]])[: alphas.size]
-    sums = np.zeros((2, alphas.size))
-    for tree, losses in others:
-        scale = tree.tree.weight[0] / y.size if geometric else 1.0
-        sums += [tree.leaf_sums(measure, by_node, alphas * scale) for by_node in losses.T]
+
+    def leaf_steps(run: FullTree) -> np.ndarray:
+        share_of_rows = np.repeat(run.tree.weight[run.tree.starts[:-1]] / y.size, np.diff(run.tree.starts))
+        return run.leaf_steps(measure, alphas, share_of_rows if geometric else 1.0)
+
+    steps, losses = np.hstack([leaf_steps(run) for run, _ in others]), np.vstack([losses for _, losses in others])
     held_out = np.concatenate([weight[test] for _, test in folds])
-    mean, mean_square = sums / held_out.sum()
+    mean, mean_square = (leaf_sums(steps, by_node, alphas.size) / held_out.sum() for by_node in losses.T)
     effective_rows = held_out.sum() ** 2 / (held_out**2).sum()
     return full, np.array([mean, np.sqrt(np.maximum(mean_square - mean**2, 0) / effective_rows)])
+
+
+def _held_out_losses(training: Training, run: FullTree, folds: list[Fold], measure: str) -> np.ndarray:
+    tests = np.array([test for _, test in folds])
+    rows = np.flatnonzero(tests.any(axis=0))
+    leaves = as_ensemble(training, run.tree).leaves(training.table.take(rows)) + run.tree.starts[:-1]
+    tree, at = np.nonzero(tests[:, rows])
+    return run.held_out_losses(
+        leaves[at, tree].astype(np.int32), training.y[rows[at]], training.weight[rows[at]], measure
+    )
