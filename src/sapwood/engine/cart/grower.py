@@ -21,7 +21,6 @@ from sapwood.engine.cart.state import (
     Rules,
     SumRoom,
     new_rooms,
-    plan_sources,
 )
 from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, kernel, routine, u64
@@ -55,9 +54,9 @@ class Grower:
         out = self._out._replace(
             starts=np.zeros(keys.size + 1, np.int64), pool_starts=np.zeros(keys.size + 1, np.int64)
         )
-        sources, progress = plan_sources(self._sample, rules), self._rooms[0].progress
+        progress = self._rooms[0].progress
         progress[0] = 0
-        while not _grow(self._sample, sources, rules, *self._rooms, draws, keys, self._spare_pool, out, members):
+        while not _grow(self._sample, rules, *self._rooms, draws, keys, self._spare_pool, out, members):
             check_cancelled()
             if progress["pooled"][0] + self._spare_pool > out.pool.size:
                 out = out._replace(pool=np.concatenate([out.pool, np.empty(out.pool.size + 16 * self._spare_pool)]))
@@ -68,7 +67,6 @@ class Grower:
 @kernel
 def _grow(
     sample: Sample,
-    sources: np.ndarray,
     rules: Rules,
     room: Room,
     lanes: LaneRoom,
@@ -112,7 +110,7 @@ def _grow(
             floor = max(rules.min_gain * progress.root_impurity / unit if rules.min_gain else 0.0, rounding)
             key = draw(keys[progress.tree], node.index)
             j, run, has_missing, finding = best_split(
-                node, k, floor, key, sources, rules, terms, room, lanes, sums, levels, classes
+                node, k, floor, key, rules, terms, room, lanes, sums, levels, classes
             )
             out.gain[index] = finding[0] * unit
 
@@ -127,7 +125,7 @@ def _grow(
                     members[progress.members + i] = rows[i]
                 progress.members += n
         else:
-            column, source, row_keys, chain = codes.columns[j], sources[j], room.keys[run], -1
+            column, source, row_keys, chain = codes.columns[j], room.sources[j], room.keys[run], -1
             if levels is not None and rules.multiway and column.is_category:
                 finding, chain = _next_link(node, source, rows, cells, row_keys, j)
             _, cut, missing_left, left_g, left_h = finding
@@ -174,7 +172,7 @@ def _plant(weight: np.ndarray, scale: float, count_bits: int, draws: np.ndarray,
         n += drawn
         total += h * drawn
     for j in range(room.order.size):
-        room.order[j] = j
+        room.order[j], room.sources[j].constant_until = j, 0
     node, progress = room.stack[0], room.progress[0]
     node.index, node.start, node.stop, node.depth, node.chain = 0, 0, n, 0, -1
     node.g, node.h, node.unit, node.coarse = 0, total, 0.0, 0.0

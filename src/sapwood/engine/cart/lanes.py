@@ -34,9 +34,13 @@ _DRAWN, _HAS_MISSING, _MISSING_KEY, _IS_CATEGORY, _IS_HANDICAPPED = range(0, 5 *
 
 
 @inline
-def takes_lane(source: Record, n: int, k: int) -> bool:
-    """Return whether a node of ``n`` rows and ``k`` classes sorts a column. Each class makes that dearer."""
-    return (n * (20 + k) <= 20 * source.lane_rows) & (k * source.is_category == 0)
+def takes_lane(source: Record, n: int, k: int, sharing: int) -> bool:
+    """Return whether a node of ``n`` rows and ``k`` classes sorts a column, if ``sharing`` columns fill the lanes.
+
+    The figures are where a histogram, or for many bins a radix sort, was measured to draw level.
+    """
+    is_cheaper = n * (20 + k) <= sharing * (200 + min(source.n_bins, 128 * sharing * sharing))
+    return is_cheaper & (n <= source.lane_rows) & (k * source.is_category == 0)
 
 
 @inline
@@ -47,6 +51,8 @@ def best_in_lanes(
     cells: np.ndarray,
     sources: np.ndarray,
     draw: np.ndarray,
+    sharing: int,
+    end: int,
     floor: float,
     chance: float,
     terms: Terms,
@@ -61,7 +67,9 @@ def best_in_lanes(
     choice, varied = (-np.inf, -1, False, (0.0, 0, False, 0, 0)), False
     drawn, missing_left = 0, False
     while True:
-        filled, any_category, drawn, missing_left = _fill(items, about, rows, k, sources, draw, drawn, missing_left)
+        filled, any_category, drawn, missing_left = _fill(
+            items, about, rows, k, sources, draw, sharing, end, drawn, missing_left
+        )
         if not filled:
             return choice, varied
         varied, handicap = True, splat(0.0, 8)
@@ -91,6 +99,8 @@ def _fill(
     k: int,
     sources: np.ndarray,
     draw: np.ndarray,
+    sharing: int,
+    end: int,
     drawn: int,
     missing_left: bool,
 ) -> tuple[int, int, int, bool]:
@@ -98,7 +108,7 @@ def _fill(
     filled = any_category = 0
     while drawn < draw.size and filled < LANES:
         source, again = sources[u64(draw[u64(drawn)])], False
-        if takes_lane(source, rows.size, k):
+        if takes_lane(source, rows.size, k, sharing):
             varies, has_missing = read_codes(source, rows, items[u64(filled) :], LANES)
             column = about[u64(filled) :]
             column[_DRAWN], column[_HAS_MISSING] = drawn, has_missing
@@ -106,7 +116,7 @@ def _fill(
             column[_IS_CATEGORY], column[_IS_HANDICAPPED] = source.is_category, source.is_handicapped
             again = varies & has_missing & (not missing_left) & (not source.is_category)
             any_category |= source.is_category & varies
-            filled += varies
+            filled, source.constant_until = filled + varies, end * (not varies)
         missing_left = again
         drawn += not again
     return filled, any_category, drawn, missing_left

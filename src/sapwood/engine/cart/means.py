@@ -12,6 +12,7 @@ from sapwood.engine.cart.state import LevelRoom, SumRoom
 from sapwood.engine.ranking import rank_scores
 from sapwood.engine.scan import SUM_BITS, Running, Terms, best_cut, run_up
 from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.machine import bit_length
 from sapwood.kernels.simd import load, splat, store
 
 Finding = tuple[float, int, bool, int, int]
@@ -54,9 +55,10 @@ def add_up(cells: np.ndarray, keys: np.ndarray, n: int, low: int, high: int, his
     """Sum the cells by key.
 
     A sum must be stored before the next row can add to it, so a common key would stall. Where keys are few, the
-    rows take turns on four copies.
+    rows take turns on up to eight copies.
     """
-    copies, stride = 4 if n >= 6 * (high + 4) and high < 512 else 1, (high + 4) // 4 * 8
+    stride = (high + 4) // 4 * 8
+    copies = min(1 << bit_length(min(n, 4096) // (2 * stride)), 8)
     store(histogram, 0, splat(i64(0), 2))
     for at in range(2 * low if copies == 1 else 0, copies * stride, 8):
         store(histogram, at, splat(i64(0), 8))

@@ -23,6 +23,7 @@ from sapwood.engine.cart.means import (
     rekey,
     squared_error,
 )
+from sapwood.engine.cart.networks import LANES
 from sapwood.engine.cart.state import ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom
 from sapwood.engine.ranking import rank_keys, rank_scores
 from sapwood.engine.scan import TIE, Terms
@@ -46,7 +47,6 @@ def best_split(
     k: int,
     floor: float,
     key: int,
-    sources: np.ndarray,
     rules: Rules,
     terms: Terms,
     room: Room,
@@ -60,28 +60,32 @@ def best_split(
     ``k`` counts the classes in the cells, and is 0 if they hold targets. Constant columns count towards the
     draw, but the search goes on until it has met one that varies. Of equal gains, the first drawn wins.
     """
-    rows, cells, runs, order = room.rows[node.start : node.stop], room.cells[2 * node.start :], room.keys, room.order
-    n, p, first, stop = rows.size, order.size, 0, rules.max_features
-    while first < p:
-        draw, all_in_lanes, handicapped, chance = order[first:stop], True, 0, 0.0
-        for drawn in range(first, stop):
-            if rules.max_features < p or not rules.textbook:
-                other = u64(drawn + draw_below(key, drawn, p - drawn))
-                order[u64(drawn)], order[other] = order[other], order[u64(drawn)]
-            source = sources[u64(order[u64(drawn)])]
-            all_in_lanes, handicapped = all_in_lanes & takes_lane(source, n, k), handicapped | source.is_handicapped
+    rows, cells, runs = room.rows[node.start : node.stop], room.cells[2 * node.start :], room.keys
+    n, sources, first, stop = rows.size, room.sources, 0, rules.max_features
+    end = node.stop if 2 * node.start < room.rows.size else node.stop - room.rows.size // 2
+    while first < sources.size:
+        if not rules.textbook:
+            _shuffle(room.order, first, stop, key)
+        count = sharing = handicapped = 0
+        for j in room.order[first:stop]:
+            source, room.draw[u64(count)] = sources[u64(j)], j
+            may_vary = source.constant_until < end
+            count, sharing = count + may_vary, sharing + (may_vary & takes_lane(source, n, k, LANES))
+            handicapped |= may_vary & source.is_handicapped
+        draw, sharing, chance = room.draw[:count], min(sharing, LANES), 0.0
         if levels is not None and handicapped:  # in noise, each further level gains about one variance
             chance = impurity(node, k, cells, classes, rules.criterion, terms.count_bits) / (n - 1) / max(k - 1, 1)
         choice, varied = best_in_lanes(
-            node, k, rows, cells, sources, draw, floor, chance, terms, runs[0], lanes, levels, classes
+            node, k, rows, cells, sources, draw, sharing, end, floor, chance, terms, runs[0], lanes, levels, classes
         )
         spare = 1
-        for drawn in range(0 if all_in_lanes else draw.size):
-            source, keys = sources[draw[drawn]], runs[spare]
-            if takes_lane(source, n, k):
+        for drawn in range(draw.size):
+            source, keys = sources[u64(draw[drawn])], runs[u64(spare)]
+            if takes_lane(source, n, k, sharing):
                 continue
             low, high, has_missing = gather_keys(source, rows, keys)
             if high - low + has_missing <= 0:
+                source.constant_until = end
                 continue
             if high - low > 6 * n:  # such a span of keys is cheaper to rank than to scan
                 low, high = 1, rank_keys(keys, n, low, high, sums.sorter)
@@ -93,8 +97,8 @@ def best_split(
                     node, k, cells, keys, low, high, best, floor, cost, rules, terms, sums, levels, classes
                 )
             elif classes is not None and k:
-                count = sort_items(cells, keys, n, low, high, k, classes)
-                finding = cut_classes(node.h, count, k, classes, rules.criterion, terms, max(best, floor))
+                n_items = sort_items(cells, keys, n, low, high, k, classes)
+                finding = cut_classes(node.h, n_items, k, classes, rules.criterion, terms, max(best, floor))
             else:
                 add_up(cells, keys, n, low, high, sums.histogram)
                 finding = cut_means(node, sums.histogram, low, high, sums.running, terms, max(best, floor))
@@ -104,6 +108,14 @@ def best_split(
             return draw[choice[1]] if choice[1] >= 0 else -1, 1 - spare, choice[2], choice[3]
         first, stop = stop, stop + 1
     return -1, 0, False, (0.0, 0, False, 0, 0)
+
+
+@inline
+def _shuffle(order: np.ndarray, first: int, stop: int, key: int) -> None:
+    """Fill these places with a draw from those at ``first`` and beyond."""
+    for place in range(first, stop):
+        other = u64(place + draw_below(key, place, order.size - place))
+        order[u64(place)], order[other] = order[other], order[u64(place)]
 
 
 @inline

@@ -43,7 +43,9 @@ SOURCE = np.dtype(
         ("row_bytes", np.int64),
         ("width", np.int64),
         ("sparse_rows", np.int64),  # a node of at most so many rows reads it by row
-        ("lane_rows", np.int64),  # and one of at most so many sorts it in a lane
+        ("lane_rows", np.int64),  # and one of at most so many may sort it in a lane
+        ("n_bins", np.int64),
+        ("constant_until", np.int64),  # the end, among the tree's rows, of the last node that found it constant
         ("is_category", np.int64),
         ("is_handicapped", np.int64),  # it must beat the gain that its many levels would find in noise
     ]
@@ -59,14 +61,16 @@ class Rules(NamedTuple):
     min_leaf: int  # distinct rows
     min_gain: float = 0.0  # as a share of the root's impurity
     multiway: bool = False
-    textbook: bool = False  # search all subsets of a few levels, and list the levels on both sides
+    textbook: bool = False  # take all columns in order and all subsets of a few levels; list both sides' levels
 
 
 class Room(NamedTuple):
     rows: np.ndarray
     cells: np.ndarray
     keys: np.ndarray  # two runs: the best column's so far, and the one under search
+    sources: np.ndarray
     order: np.ndarray  # of the columns: the first few are this node's draw
+    draw: np.ndarray  # those of them that may vary
     stack: np.ndarray
     progress: np.ndarray
 
@@ -114,7 +118,7 @@ class ClassRoom(NamedTuple):
     sums: np.ndarray  # two for each key
 
 
-def plan_sources(sample: Sample, rules: Rules) -> np.ndarray:
+def _plan_sources(sample: Sample, rules: Rules) -> np.ndarray:
     """Return how each column is read and searched. That changes the time of a fit, and not its splits."""
     columns = sample.codes.columns
     sources, n_bins = np.empty(columns.size, SOURCE), columns["n_bins"]
@@ -123,9 +127,9 @@ def plan_sources(sample: Sample, rules: Rules) -> np.ndarray:
     sources["width"], sources["is_category"] = columns["width"], columns["is_category"]
     sources["is_handicapped"] = columns["is_category"] & (n_bins > _FREE_LEVELS)
     sources["sparse_rows"] = len(sample.by_row) // 16  # an eighth was up to half slower, a 64th up to a quarter
-    lanes = 0 if rules.multiway or rules.criterion > GINI else min(rules.max_features, LANES)
-    addressable = np.minimum(LONGEST, (1 << 30) // (n_bins + 2))  # a key and a position share 32 bits
-    sources["lane_rows"] = np.minimum(lanes * (10 + n_bins // 20), addressable)  # where a histogram draws level
+    longest = 0 if rules.multiway or rules.criterion > GINI else LONGEST
+    sources["lane_rows"] = np.minimum(longest, (1 << 30) // (n_bins + 2))  # a key and a position share 32 bits
+    sources["n_bins"] = n_bins
     return sources
 
 
@@ -137,6 +141,8 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
         np.empty(2 * n, np.uint32),
         aligned(4 * n, np.int64),
         np.empty((2, n + SPARE), np.uint32),
+        _plan_sources(sample, rules),
+        np.empty(columns.size, np.int64),
         np.empty(columns.size, np.int64),
         np.empty(min(n, rules.max_depth if not rules.multiway else n) + 4, PENDING),
         np.zeros(1, PROGRESS),
