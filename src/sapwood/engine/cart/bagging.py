@@ -82,8 +82,8 @@ class OutOfBag(NamedTuple):
     label: np.ndarray  # the leading class so far
     loss: np.ndarray  # squared error, or 1 if the label is wrong
 
-    def limit_loss(self, y: np.ndarray, weight: np.ndarray) -> float:
-        """Estimate the squared error of an endless forest, by taking off the noise of having few trees."""
+    def loss_with(self, n_trees: int, y: np.ndarray, weight: np.ndarray) -> float:
+        """Estimate the squared error of a forest of ``n_trees``, by taking off the noise of having fewer."""
         seen = self.counts > 1
         if not seen.any():
             return np.inf
@@ -93,8 +93,8 @@ class OutOfBag(NamedTuple):
         else:
             length = np.einsum("ij,ij->i", means, means)
             error = length + 1 - 2 * means[np.arange(counts.size), y[seen].astype(np.intp)]
-        noise = (self.squares[seen] / counts - length) / (counts - 1)
-        return float(np.average(error - noise, weights=weight[seen]))
+        variance = (self.squares[seen] / counts - length) * counts / (counts - 1)  # of one tree
+        return float(np.average(error + variance * (1 / n_trees - 1 / counts), weights=weight[seen]))
 
 
 def out_of_bag(
