@@ -4,6 +4,14 @@ import pytest
 from oracles import best_gain, columns_of, impurity, messy_table, rows_by_node
 
 import sapwood
+from sapwood.engine.cart import sample, state
+from sapwood.engine.cart.networks import LAST, merge_plans, sort_lanes
+from sapwood.kernels.compile import kernel
+
+
+def with_flags(X, rng, count):
+    flags = rng.random((len(X), count)) < np.linspace(0.03, 0.5, count) + 0.2 * (X[["fine"]].to_numpy() > 0)
+    return X.join(pd.DataFrame(flags).add_prefix("flag")).assign(answer=rng.choice(["no", "yes"], len(X)))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -14,6 +22,7 @@ import sapwood
 def test_every_node_takes_the_best_split(seed, criterion, n_classes):
     rng = np.random.default_rng(seed)
     X, y = messy_table(rng, 220)
+    X = with_flags(X, rng, 6) if seed == 2 else X
     w = rng.uniform(0.2, 3, len(y)) if seed else np.ones(len(y))
     w /= w.mean()
     kind = sapwood.TreeClassifier if n_classes else sapwood.TreeRegressor
@@ -31,10 +40,43 @@ def test_every_node_takes_the_best_split(seed, criterion, n_classes):
         assert trees.gain[node] == pytest.approx(best_gain(columns, model.schema_.n_levels, rows, score, 1))
 
 
+@kernel
+def sorted_lanes(items, n, plans):
+    sort_lanes(items, n, plans)
+
+
+@pytest.mark.parametrize("n", [1, 7, 8, 9, 17, 24, 100, 513, 1024])
+def test_a_network_sorts_each_lane(n):
+    given = np.random.default_rng(n).integers(0, [2, 3, 10, 100, 2**16, 2**31, LAST, LAST], (n, 8), np.uint32)
+    items = np.vstack([given, np.full((8, 8), LAST, np.uint32)])
+    sorted_lanes(items.ravel(), n, merge_plans())
+    assert np.array_equal(items[:n], np.sort(given, axis=0))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize(("family", "settings"), [("Tree", {"pruning": None}), ("Forest", {"max_features": 20})])
+def test_histograms_alone_grow_the_same_trees(monkeypatch, n_classes, family, settings):
+    """Without lanes, flags or the codes by row. Wide enough to fill the lanes and the flags' vectors twice."""
+    rng = np.random.default_rng(3)
+    X, y = messy_table(rng, 3000, levels=40)
+    X = with_flags(pd.concat([X, messy_table(rng, 3000)[0].add_suffix("2")], axis=1), rng, 40)
+    y, weight = pd.qcut(y, n_classes, labels=False) if n_classes else y, rng.integers(1, 4, len(y))
+    model = getattr(sapwood, family + ("Classifier" if n_classes else "Regressor"))(**settings)
+    model.set_params(**{"n_estimators": 3, "min_samples_leaf": 2} if family == "Forest" else {})
+    usual = model.fit(X, y, weight).ensemble_.trees
+    monkeypatch.setattr(sample, "memory_limit", lambda: 0)
+    monkeypatch.setattr(state, "LONGEST", 0)
+    plain = model.fit(X, y, weight).ensemble_.trees
+    assert np.array_equal(usual.nodes["test"], plain.nodes["test"])
+    assert np.array_equal(usual.rows, plain.rows)
+    assert usual.nodes["cut"] == pytest.approx(plain.nodes["cut"])
+    assert usual.gain == pytest.approx(plain.gain)
+
+
 @pytest.mark.parametrize("max_bins", [None, 255, 1000])
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 def test_a_forest_routes_its_bags_as_it_grew_them(max_bins, n_classes):
-    """Long enough for wide codes, the radix sort and the compact block."""
+    """Long enough for wide codes and the radix sort."""
     X, y = messy_table(np.random.default_rng(0), 70_000 if max_bins is None else 21_000, levels=70)
     y = pd.qcut(y, n_classes, labels=False) if n_classes else y
     kind = sapwood.ForestClassifier if n_classes else sapwood.ForestRegressor
@@ -101,6 +143,16 @@ def test_the_path_is_what_repeated_weakest_link_cutting_gives(multiway):
         alphas.append(weakness[weakest] / len(y))
     assert model.path_.n_leaves.tolist() == sizes
     assert model.path_.alpha.tolist() == pytest.approx(alphas)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_forest_suits_its_leaves_to_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, noise = rng.normal(size=(4000, 10)), rng.normal(size=4000)
+    model = sapwood.ForestRegressor(60, random_state=seed)
+    assert model.fit(X[:1000], noise[:1000]).score(X[1000:], noise[1000:]) > -0.04
+    assert model.min_samples_leaf_ == 20
+    assert model.fit(X[:1000], X[:1000, 0] + 0.01 * noise[:1000]).min_samples_leaf_ == 1
 
 
 def test_max_features_follows_the_signal():

@@ -53,20 +53,17 @@ class Planter:
         heaviest = weight.max() if bags.groups is None else np.bincount(bags.groups, weight).max()
         self._sample = make_sample(codes, y, weight, min(bags.n_draws * heaviest, 255 * y.size), threads)
         self._bags, self._threads = bags, threads
-        self._idle: list[Grower] = []
-        self._lock = threading.Lock()
 
     def grow(self, rules: Rules, first: int, stop: int) -> list[Batch]:
-        keys = stream_keys(self._bags.seed, stop, purpose=1)
+        keys, local = stream_keys(self._bags.seed, stop, purpose=1), threading.local()
         size = max(1, min(100_000 // self._bags.n_rows, (stop - first) // (2 * self._threads)))
 
         def grow_batch(span: tuple[int, int]) -> Batch:
-            with self._lock:
-                grower = self._idle.pop() if self._idle else Grower(self._sample, rules)
+            if not hasattr(local, "grower"):
+                local.grower = Grower(self._sample, rules)
             draws = self._bags.draws(first + span[0], first + span[1])
             members = np.empty(0 if rules.n_classes else np.count_nonzero(draws), np.uint32)
-            trees = grower.grow(rules, draws, keys[first + span[0] : first + span[1]], members)
-            self._idle.append(grower)
+            trees = local.grower.grow(draws, keys[first + span[0] : first + span[1]], members)
             report_progress("Growing trees", first + span[1], stop)
             return Batch(trees, np.packbits(draws == 0, axis=1, bitorder="little"), members)
 

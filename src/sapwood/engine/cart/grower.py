@@ -37,18 +37,18 @@ class Grower:
     """One thread's grower."""
 
     def __init__(self, sample: Sample, rules: Rules) -> None:
-        self._sample = sample
+        self._sample, self._rules = sample, rules
         self._rooms = new_rooms(sample, rules)
         self._out = empty_trees(0, 0, 0)
         self._spare_pool = 2 * rules.n_classes + int(sample.codes.columns["n_bins"].max()) + 8
 
-    def grow(self, rules: Rules, draws: np.ndarray, keys: np.ndarray, members: np.ndarray = _NO_MEMBERS) -> Trees:
+    def grow(self, draws: np.ndarray, keys: np.ndarray, members: np.ndarray = _NO_MEMBERS) -> Trees:
         """Return a tree for each row of ``draws``, which counts how often each training row is in it.
 
         ``members``, if given, receives each tree's distinct rows, leaf by leaf. A leaf's ``child`` is then the
         position of its first row among those of its tree.
         """
-        most_nodes = (2 + rules.multiway) * int(np.count_nonzero(draws)) + keys.size
+        most_nodes = (2 + self._rules.multiway) * int(np.count_nonzero(draws)) + keys.size
         if self._out.nodes.size < most_nodes:
             self._out = empty_trees(0, most_nodes + most_nodes // 8, self._out.pool.size)
         out = self._out._replace(
@@ -56,7 +56,7 @@ class Grower:
         )
         progress = self._rooms[0].progress
         progress[0] = 0
-        while not _grow(self._sample, rules, *self._rooms, draws, keys, self._spare_pool, out, members):
+        while not _grow(self._sample, self._rules, *self._rooms, draws, keys, self._spare_pool, out, members):
             check_cancelled()
             if progress["pooled"][0] + self._spare_pool > out.pool.size:
                 out = out._replace(pool=np.concatenate([out.pool, np.empty(out.pool.size + 16 * self._spare_pool)]))
@@ -110,7 +110,7 @@ def _grow(
             floor = max(rules.min_gain * progress.root_impurity / unit if rules.min_gain else 0.0, rounding)
             key = draw(keys[progress.tree], node.index)
             j, run, has_missing, finding = best_split(
-                node, k, floor, key, rules, terms, room, lanes, sums, levels, classes
+                node, k, floor, key, sample.by_row, rules, terms, room, lanes, sums, levels, classes
             )
             out.gain[index] = finding[0] * unit
 

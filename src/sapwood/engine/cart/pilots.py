@@ -50,7 +50,7 @@ def choose_rules(
         more = sorted({min(start << doublings, p) for doublings in range(1, p.bit_length() + 1)} - {start})
         if not search.climb("max_features", more):
             search.climb("max_features", (start >> halvings for halvings in range(1, start.bit_length())))
-        elif tune_leaf:
+        if tune_leaf:  # again, as the error is now lower and less noisy
             search.suit_leaf()
         if tune_leaf and training.y.size * search.n_pilot >= _TELLING:
             leaf = search.best.rules.min_leaf
@@ -99,7 +99,7 @@ class _Search:
         else:
             variance = 1 - np.sum((np.bincount(y.astype(np.intp), weight) / weight.sum()) ** 2)
         leaf = 1 if best.loss <= 0.5 * variance else 5 if best.loss <= 0.9 * variance else 20
-        leaf = max(1, min(leaf, y.size // 40))
+        leaf = max(1, min(leaf, y.size // 20))
         if leaf != best.rules.min_leaf:
             self._spent += self.n_pilot * best.cost
             self.best = self._grow(best.rules._replace(min_leaf=leaf))

@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     codes: Codes
     by_row: np.ndarray  # bytes; it has no rows if memory is short
     offsets: np.ndarray  # of each column in such a row
+    n_flags: int  # the columns that come first in it; see `flags`
     y: np.ndarray
     weight: np.ndarray
     weight_scale: float  # of h
@@ -29,14 +30,21 @@ class Sample(NamedTuple):
 
 def make_sample(codes: Codes, y: np.ndarray, weight: np.ndarray, most_weight: float, threads: int) -> Sample:
     """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
-    n, ends = codes.n_rows, np.cumsum(codes.columns["width"])
-    offsets, size = ends - codes.columns["width"], int(ends[-1])
+    n, columns = codes.n_rows, codes.columns
+    is_flag = columns["n_bins"] == 2
+    is_flag[is_flag] = [codes.data[start : start + n].all() for start in columns["start"][is_flag]]
+    order, offsets = np.argsort(~is_flag, kind="stable"), np.empty(columns.size, np.int64)
+    ends = np.cumsum(columns["width"][order])
+    offsets[order], size = ends - columns["width"][order], int(ends[-1])
     size = 1 << (size - 1).bit_length() if size <= 64 else size | 8  # within a cache line, or over all the cache's sets
-    by_row = aligned((n if 8 * n * size < memory_limit() else 0, size), np.uint8)
+    held = n if 8 * n * size < memory_limit() else 0
+    by_row = aligned(held * size + 32, np.uint8)[: held * size].reshape(held, size)  # a vector may read past the end
     runs = spans(len(by_row), max(_TILE, (1 << 21) // size))
-    thread_map(lambda run: _copy_rows(codes.columns, codes.data, offsets, *run, by_row), runs, threads)
+    thread_map(lambda run: _copy_rows(columns, codes.data, offsets, *run, by_row), runs, threads)
     scale = 2.0 ** (weight_bits(n) - 1 - int(np.ceil(np.log2(most_weight))))
-    return Sample(codes, by_row, offsets, np.array(y), np.array(weight), scale, n.bit_length())
+    return Sample(
+        codes, by_row, offsets, int(is_flag.sum()) if held else 0, np.array(y), np.array(weight), scale, n.bit_length()
+    )
 
 
 @kernel

@@ -12,7 +12,8 @@ from sapwood.engine.cart.classes import (
     score_levels,
     sort_items,
 )
-from sapwood.engine.cart.keys import gather_keys
+from sapwood.engine.cart.flags import add_flags, cut_flag
+from sapwood.engine.cart.keys import gather_keys, read_codes
 from sapwood.engine.cart.lanes import best_in_lanes, takes_lane
 from sapwood.engine.cart.means import (
     Finding,
@@ -47,6 +48,7 @@ def best_split(
     k: int,
     floor: float,
     key: int,
+    by_row: np.ndarray,
     rules: Rules,
     terms: Terms,
     room: Room,
@@ -63,6 +65,8 @@ def best_split(
     rows, cells, runs = room.rows[node.start : node.stop], room.cells[2 * node.start :], room.keys
     n, sources, first, stop = rows.size, room.sources, 0, rules.max_features
     end = node.stop if 2 * node.start < room.rows.size else node.stop - room.rows.size // 2
+    if levels is not None and levels.flag_sums.size:
+        add_flags(rows, cells, k, terms.count_bits, by_row, levels.flag_sums)
     while first < sources.size:
         if not rules.textbook:
             _shuffle(room.order, first, stop, key)
@@ -83,13 +87,21 @@ def best_split(
             source, keys = sources[u64(draw[drawn])], runs[u64(spare)]
             if takes_lane(source, n, k, sharing):
                 continue
+            best = choice[0] - 2 * TIE * abs(choice[0]) if drawn < choice[1] else choice[0]
+            if levels is not None and source.flag >= 0:
+                varies = 0 < levels.flag_sums[0, u64(source.flag)] < node.h
+                varied, source.constant_until = varied | varies, end * (not varies)
+                finding = cut_flag(node, k, levels.flag_sums, source.flag, terms, max(best, floor), classes)
+                if finding[1]:
+                    read_codes(source, rows, keys, 1)
+                    choice, spare = (finding[0], drawn, False, finding), 1 - spare
+                continue
             low, high, has_missing = gather_keys(source, rows, keys)
             if high - low + has_missing <= 0:
                 source.constant_until = end
                 continue
             if high - low > 6 * n:  # such a span of keys is cheaper to rank than to scan
                 low, high = 1, rank_keys(keys, n, low, high, sums.sorter)
-            best = choice[0] - 2 * TIE * abs(choice[0]) if drawn < choice[1] else choice[0]
             varied, handicap = True, 0.0
             if levels is not None and source.is_category:
                 cost = chance * source.is_handicapped

@@ -44,6 +44,7 @@ SOURCE = np.dtype(
         ("width", np.int64),
         ("sparse_rows", np.int64),  # a node of at most so many rows reads it by row
         ("lane_rows", np.int64),  # and one of at most so many may sort it in a lane
+        ("flag", np.int64),  # its place among the flags, if they are searched together; else -1
         ("n_bins", np.int64),
         ("constant_until", np.int64),  # the end, among the tree's rows, of the last node that found it constant
         ("is_category", np.int64),
@@ -94,7 +95,7 @@ class SumRoom(NamedTuple):
 
 
 class LevelRoom(NamedTuple):
-    """For tables with categories."""
+    """For tables with categories, or with many flags."""
 
     present: np.ndarray  # keys
     score: np.ndarray  # by position in `present`
@@ -102,6 +103,7 @@ class LevelRoom(NamedTuple):
     by_key: np.ndarray
     ordered: np.ndarray  # cells by rank
     side: np.ndarray  # by code; zero between uses
+    flag_sums: np.ndarray
 
 
 class ClassRoom(NamedTuple):
@@ -118,7 +120,14 @@ class ClassRoom(NamedTuple):
     sums: np.ndarray  # two for each key
 
 
-def _plan_sources(sample: Sample, rules: Rules) -> np.ndarray:
+def _count_flags(sample: Sample, rules: Rules) -> int:
+    """Return the flags, if summing all of them is cheaper than searching those that a node draws."""
+    drawn = sample.n_flags * rules.max_features / sample.offsets.size
+    is_cheaper = drawn >= 3 + sample.n_flags / 32 * (1 + rules.n_classes / 16)
+    return sample.n_flags if is_cheaper and not rules.multiway and rules.criterion <= GINI else 0
+
+
+def _plan_sources(sample: Sample, rules: Rules, n_flags: int) -> np.ndarray:
     """Return how each column is read and searched. That changes the time of a fit, and not its splits."""
     columns = sample.codes.columns
     sources, n_bins = np.empty(columns.size, SOURCE), columns["n_bins"]
@@ -129,19 +138,20 @@ def _plan_sources(sample: Sample, rules: Rules) -> np.ndarray:
     sources["sparse_rows"] = len(sample.by_row) // 16  # an eighth was up to half slower, a 64th up to a quarter
     longest = 0 if rules.multiway or rules.criterion > GINI else LONGEST
     sources["lane_rows"] = np.minimum(longest, (1 << 30) // (n_bins + 2))  # a key and a position share 32 bits
-    sources["n_bins"] = n_bins
+    sources["n_bins"], sources["flag"] = n_bins, np.where(sample.offsets < n_flags, sample.offsets, -1)
+    sources["lane_rows"] *= sample.offsets >= n_flags
     return sources
 
 
 def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, LevelRoom | None, ClassRoom | None]:
     """Return one thread's room. Numba compiles no code for a part that is ``None``."""
-    columns, n, k = sample.codes.columns, sample.y.size, rules.n_classes
+    columns, n, k, n_flags = sample.codes.columns, sample.y.size, rules.n_classes, _count_flags(sample, rules)
     n_keys, n_items = max(n, int(columns["n_bins"].max())) + SPARE, LANES * (min(n, LONGEST) + 8)
     room = Room(
         np.empty(2 * n, np.uint32),
         aligned(4 * n, np.int64),
         np.empty((2, n + SPARE), np.uint32),
-        _plan_sources(sample, rules),
+        _plan_sources(sample, rules, n_flags),
         np.empty(columns.size, np.int64),
         np.empty(columns.size, np.int64),
         np.empty(min(n, rules.max_depth if not rules.multiway else n) + 4, PENDING),
@@ -151,10 +161,13 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
     lanes = LaneRoom(items, places, aligned(n_items, float), np.zeros(5 * LANES, np.uint32), merge_plans())
     sums = SumRoom(aligned(2 * n_keys, np.int64), new_running(n_keys), new_sorter(n))
     levels = classes = None
-    if columns["is_category"].any():
-        m = int(columns["n_bins"][columns["is_category"] > 0].max()) + SPARE + 2
+    if n_flags or columns["is_category"].any():
+        m = int(columns["n_bins"][columns["is_category"] > 0].max(initial=0)) + SPARE + 2
         present, rank, by_key = np.empty((3, m), np.uint32)
-        levels = LevelRoom(present, np.empty(m), rank, by_key, np.empty(2 * m, np.int64), np.zeros(m, np.uint8))
+        flag_sums = aligned((2 + k, -(-n_flags // 32) * 32), np.int64)
+        levels = LevelRoom(
+            present, np.empty(m), rank, by_key, np.empty(2 * m, np.int64), np.zeros(m, np.uint8), flag_sums
+        )
     if k > 2 or rules.criterion > GINI:
         by_class, position, labels = np.zeros((3, k + 1), np.int64)
         left, totals, right = aligned((3, LANES * k), float)

@@ -40,7 +40,7 @@ def grow_and_validate(
             local.grower = Grower(sample, rules)
         own = folds[slice(*run)]
         draws = np.array([train for train, _ in own] or [np.ones(y.size, bool)], np.uint8)
-        trees = local.grower.grow(rules, draws, np.zeros(len(draws), np.int64))
+        trees = local.grower.grow(draws, np.zeros(len(draws), np.int64))
         full = FullTree(trees, training.n_outputs, None if rules.n_classes else np.zeros(trees.nodes.size))
         report_progress("Growing trees", run[1] + 1, len(folds) + 1)
         if folds:
