@@ -138,7 +138,14 @@ def test_a_noise_column_of_many_levels_does_not_rank_high(run, family):
     first, second = facts["ranking"]
     assert facts["importance"]["noise"] > 0.2  # by gain
     assert first["column"] == "x" and second["relative"] < 0.1
+    assert run("explain m t.csv --json").json()["importance"] == facts["ranking"]
     assert listed.splitlines()[1].split()[0] == "x" and listed.strip() in run("show m").out
+
+
+def test_a_weighted_class_may_be_absent_from_a_fold(run):
+    pd.DataFrame({"x": range(60), "y": ["a", "b"] * 29 + ["a", "lone"]}).to_csv("t.csv", index=False)
+    facts = run("""fit t.csv -t y -m tree --set 'class_weight={"lone": 3}' --json""").json()
+    assert facts["parameters"]["class_weight"] == {"lone": 3}
 
 
 def test_rows_of_weight_zero_do_not_count(run, seats):

@@ -41,6 +41,9 @@ class Trainer:
         model, rows = clone(model), self.rows
         if (cv := self._inner_cv(model)) is not None:
             model.set_params(cv=cv)
+        if isinstance(weights := getattr(model, "class_weight", None), dict) and rows.classes is not None:
+            absent = np.delete(rows.classes, np.unique(rows.y).astype(np.intp)).tolist()  # from these rows
+            model.set_params(class_weight={label: x for label, x in weights.items() if label not in absent})
         if not isinstance(model, Estimator):
             return self._fit_other(model)
         key = repr((getattr(model, "class_weight", None), model.categorical_features))

@@ -1,6 +1,7 @@
 """``evaluate`` and ``explain``: a saved model on a table whose target is known."""
 
 import sapwood
+from sapwood.analysis.explain.ranking import kept_ranking
 from sapwood.cli import screen
 from sapwood.cli.options import Examining, Reading
 from sapwood.cli.outputs import check_outputs, load_model, save_plot
@@ -34,7 +35,11 @@ def explain(given: Examining, reading: Reading, page: str | None, method: str, p
     model, reading = load_model(given.model, reading, given.threads)
     X, y, _ = read_rows_for(model, given.table, reading, given.target)
     with working("Ranking the columns"):
-        result = sapwood.importance(model, X, y, method, metric=given.metric, max_rows=_MOST_SHUFFLED_ROWS)
+        # On its training rows a model also leans on noise, so the ranking that `fit` kept is the better answer.
+        is_known = method == "permutation" and given.metric is None and model.recognise(X, y) == "training"
+        result = (is_known and kept_ranking(model)) or sapwood.importance(
+            model, X, y, method, metric=given.metric, max_rows=_MOST_SHUFFLED_ROWS
+        )
         if page:
             report_progress("Writing the report", 0, None)
             sapwood.report(model, X, y, page)

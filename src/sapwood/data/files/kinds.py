@@ -66,7 +66,8 @@ def require(cells: Cells, kind: str) -> Reading:
     unread = _unread(column, ways)
     if unread.any():
         row = _first_row(column, unread)
-        raise cells.refusal(row, f"is not a {_NOUNS[kind]} like those the model was fitted on.")
+        advice = "Correct it or, if it stands for a gap, name it with --missing."
+        raise cells.refusal(row, f"is not a {_NOUNS[kind]} like those the model was fitted on. {advice}")
     return _reading(cells, kind, column, ways)
 
 
