@@ -1,8 +1,11 @@
 """Fits on a real cluster of worker processes equal the local ones."""
 
+import gc
 import logging
 import os
 import signal
+import sys
+import time
 
 import dask
 import dask.array as da
@@ -118,6 +121,36 @@ def test_a_random_draw_in_the_graph_is_the_same_for_the_table_and_its_target(cli
     drawn = parted(X[["small"]]).map_partitions(lambda part: part.assign(x=np.random.default_rng().random(len(part))))
     model = sapwood.BoostRegressor(1, learning_rate=1.0).fit(drawn[["x"]], drawn.x * 2)
     assert model.history_.train_loss[0] < 0.01
+
+
+def test_a_fit_leaves_nothing_on_the_cluster(client):
+    def tasks():
+        return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
+
+    before = tasks()
+    gc.disable()
+    try:
+        models = [
+            kind(2, max_depth=2).fit(parted(X), AMOUNT) for kind in (sapwood.BoostRegressor, sapwood.ForestRegressor)
+        ]
+        assert any(time.sleep(0.05) or tasks() <= before for _ in range(200)), models
+    finally:
+        gc.enable()
+
+
+def test_a_cluster_that_has_lost_all_its_workers_ends_the_fit():
+    options = {"processes": False, "protocol": "inproc", "dashboard_address": None}
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+        model = sapwood.BoostRegressor(3, callback=lambda *_: client.sync(cluster.workers[0].close) and None)
+        with dask.config.set({"distributed.comm.timeouts.connect": 1}), pytest.raises(ClusterError, match="no worker"):
+            model.fit(parted(X), AMOUNT)
+
+
+def test_an_absent_extra_is_named(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(SystemExit, match="2"):
+        main(["fit", "table.csv", "--target", "y", "--scheduler", "tcp://127.0.0.1:8786"])
+    assert "sapwood[dask]" in capsys.readouterr().err
 
 
 def test_the_command_line(client, tmp_path):

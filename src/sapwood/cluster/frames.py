@@ -47,7 +47,7 @@ def send_table(workers: "Workers", X: Any) -> PartedFrame:
 def whole_rows(X: Any) -> Any:
     """Return a Dask table whose blocks each have all the columns."""
     if getattr(X, "ndim", None) != 2:
-        raise InputError(f"X must be a Dask DataFrame, or a Dask array with rows and columns, not {X!r}.")
+        raise InputError(f"X must have rows and columns, which this Dask {type(X).__name__} has not.")
     return X if hasattr(X, "columns") else X.rechunk({1: -1})
 
 

@@ -6,6 +6,7 @@ depends on such things is an action that ``surviving`` can run again from its st
 
 import asyncio
 import concurrent.futures
+import gc
 import pickle
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 import cloudpickle
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker, get_worker, wait
+from distributed import Client, Future, KilledWorker, get_worker
 from distributed.comm import CommClosedError
 
 from sapwood import __version__
@@ -49,7 +50,7 @@ class Workers:
     def threads(self) -> dict[str, int]:
         """Return the threads of each worker that takes work. If none does, wait a while for one."""
         deadline = time.monotonic() + self._patience
-        while not (found := {at: about["nthreads"] for at, about in self._survey().items() if _takes_work(about)}):
+        while not (found := {at: w["nthreads"] for at, w in self._survey().items() if w["status"] == "running"}):
             if time.monotonic() > deadline:
                 raise ClusterError(f"The cluster has had no worker that takes work for {self._patience:g} s.")
             time.sleep(_GLANCE)
@@ -75,24 +76,19 @@ class Workers:
 
     def wait(self, futures: Sequence[Future], needed: Collection[str] = ()) -> None:
         """Wait for futures, and raise the error of any. Dask itself would wait for ever for a ``needed`` worker."""
-        pending, running_at = set(futures), time.monotonic()
-        while pending:
-            try:
-                done, pending = wait(pending, _GLANCE, "FIRST_COMPLETED")
-            except TimeoutError:
-                check_cancelled()
-                self.threads()
-                survey = self._survey()
-                states = {at: survey[at]["status"] if at in survey else "gone" for at in needed}
-                if "paused" not in states.values():
-                    running_at = time.monotonic()
-                for at, state in states.items():
-                    if state != "running" and (state != "paused" or time.monotonic() > running_at + self._patience):
-                        raise WorkerLostError(f"{at} is {state}") from None
+        began = glanced = running_at = time.monotonic()
+        while futures := [future for future in futures if not _is_finished(future)]:
+            time.sleep(min(0.001 + (time.monotonic() - began) / 100, 0.05))
+            check_cancelled()
+            if time.monotonic() < glanced + _GLANCE:
                 continue
-            for future in done:
-                if future.status == "error":
-                    future.result()
+            self.threads()
+            survey, glanced = self._survey(), time.monotonic()
+            states = {at: survey[at]["status"] if at in survey else "gone" for at in needed}
+            running_at = running_at if "paused" in states.values() else glanced
+            for at, state in states.items():
+                if state != "running" and (state != "paused" or glanced > running_at + self._patience):
+                    raise WorkerLostError(f"{at} is {state}")
 
     def results(self, futures: Sequence[Future], needed: Collection[str] = ()) -> list[Any]:
         self.wait(futures, needed)
@@ -112,6 +108,7 @@ class Workers:
                 return action()
             except (WorkerLostError, CancelledError, KilledWorker, CommClosedError) as error:
                 cause = str(error)
+            gc.collect()  # the error's frames hold futures, and with them what the workers kept for this attempt
             time.sleep(_GLANCE * (attempt + 1))  # for the scheduler to notice too
         raise ClusterError(
             f"The cluster lost a worker {_ATTEMPTS} times in one step, as happens when workers run out of memory. "
@@ -124,8 +121,10 @@ def own_threads(n_jobs: int | None = None) -> int:
     return min(get_worker().state.nthreads, thread_count(n_jobs))
 
 
-def _takes_work(about: dict[str, Any]) -> bool:
-    return about["status"] == "running"
+def _is_finished(future: Future) -> bool:
+    if future.status in ("error", "cancelled"):
+        future.result()
+    return future.status == "finished"
 
 
 def _sapwood(version: str, call: bytes, *inputs: Any) -> Any:

@@ -124,6 +124,8 @@ def _plain_names(names: list[Any]) -> list[str | int]:
 
 def _other_table(source: Any) -> Any:
     """Return an Arrow table for any frame, and an array for the rest."""
+    if hasattr(type(source), "__dask_graph__"):
+        source = source.compute()
     if isinstance(source, list) and source and all(isinstance(row, dict) for row in source):
         source = {name: [row.get(name) for row in source] for name in {key: 0 for row in source for key in row}}
     if isinstance(source, dict):
