@@ -116,7 +116,7 @@ class Contest:
     @cached_property
     def best(self) -> Any:
         problem, chosen = self.judge.problem, self._chosen
-        model = Trainer(problem, np.arange(problem.n_rows)).fit(chosen, self.judge.threads)
+        model = Trainer(problem, np.arange(problem.n_rows, dtype=np.int32)).fit(chosen, self.judge.threads)
         if hasattr(chosen, "n_jobs"):
             model.n_jobs = chosen.n_jobs
         return model

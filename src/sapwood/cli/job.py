@@ -84,7 +84,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     if X.columns.empty:
         raise InputError(f"The table has no column to predict {y.name!r} from.")
     classify = _is_classification(y, learning.task)
-    y = _as_classes(y) if classify else y
+    y = _as_classes(y).astype("category") if classify else y  # a byte a row
     settings = match_columns(settings, list(X.columns))
     schema = infer_schema(as_frame(X), settings.get("categorical_features"))
     _describe(X, y, classify, schema, int(gaps[gaps < len(X)].sum()))
@@ -171,7 +171,7 @@ def _as_classes(y: pd.Series) -> pd.Series:
         return y.astype(getattr(y.dtype, "numpy_dtype", y.dtype))
     if y.dtype.kind == "f" and not (y % 1).any() and y.abs().max() < 2**53:
         return y.astype("int64")
-    if isinstance(y.dtype, pd.CategoricalDtype):  # a byte a row, where words would take dozens
+    if isinstance(y.dtype, pd.CategoricalDtype):
         return y.cat.remove_unused_categories()
     return y.astype(str) if y.dtype.kind in "fmM" else y.astype(object).infer_objects()
 

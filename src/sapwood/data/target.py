@@ -1,6 +1,7 @@
 """What comes beside the table: the target, the weights and the groups."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ _LARGEST_TARGET = 1e70  # sums of squares of squares must stay finite
 def as_vector(values: Any, n_rows: int, what: str) -> np.ndarray:
     """Return one value for each row as a NumPy array."""
     vector = np.asarray(values)
+    if hasattr(values, "iloc") and not vector.flags.writeable:
+        with suppress(ValueError):  # nothing writes to this view, but kernels would otherwise need a copy
+            vector = vector.view()
+            vector.flags.writeable = True
     if np.ma.is_masked(values):
         vector = np.array(values.tolist(), object)
     elif vector.dtype.kind == "T" or (vector.dtype.kind == "U" and not isinstance(values, np.ndarray)):

@@ -53,6 +53,7 @@ class Booster:
         n, (n_train, n_weighted, n_light) = relay.n_rows, relay.add(np.array(counts)).tolist()
         most = min(settings.max_leaves, n_train // settings.min_rows, 1 << min(settings.max_depth, 30))
         self._settings = settings = settings._replace(max_leaves=max(most, 2))
+        packing, tops, limit = choose_cells(self._objective.kind, n, n_weighted, n_light, settings.vector_leaves)
         self._data = Data(
             inputs.columns,
             inputs.edges,
@@ -65,8 +66,13 @@ class Booster:
             relay.positions,
             np.ascontiguousarray(task.groups[:, inputs.source]),
             n.bit_length(),
-            *choose_cells(self._objective.kind, n, n_weighted, n_light, settings.vector_leaves),
+            packing,
+            tops,
+            limit,
         )
+        self.role, self.held_rows = role, np.flatnonzero(role == HELD_OUT)
+        self._constants = self._sum_by_role(task.loss.constant(task.y))
+        self.weights = self._sum_by_role(1.0)  # of the training and the held-out rows
         self.n_outputs = task.start.shape[0]
         self._width = self.n_outputs if settings.vector_leaves else 1
         self.trees_per_round = self.n_outputs // self._width
@@ -78,9 +84,6 @@ class Booster:
         self.rounds_per_call = 1 if isinstance(task.loss, Custom) else max(1, _CALL * len(self._desks) // cost)
         self._crowding, self._size, self._calls = Crowding(threads), threads, 0
         self._parts: list[Trees] = []
-        self.role, self.held_rows = role, np.flatnonzero(role == HELD_OUT)
-        self._constants = self._sum_by_role(task.loss.constant(task.y))
-        self.weights = self._sum_by_role(1.0)  # of the training and the held-out rows
         self.losses = np.zeros((1, 2))  # their summed losses, at the start and after each round
 
     @property
