@@ -24,7 +24,8 @@ from sapwood.errors import ClusterError, InputError
 from sapwood.kernels.progress import watching
 
 X, AMOUNT, LABEL = mixed_table(4000)
-ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "silence_logs": logging.CRITICAL}
+ON_LOOPBACK |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture(scope="module")
@@ -139,8 +140,7 @@ def test_a_fit_leaves_nothing_on_the_cluster(client):
 
 
 def test_a_cluster_that_has_lost_all_its_workers_ends_the_fit():
-    options = {"processes": False, "protocol": "inproc", "dashboard_address": None}
-    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=1, processes=False, **ON_LOOPBACK) as cluster, Client(cluster) as client:
         model = sapwood.BoostRegressor(3, callback=lambda *_: client.sync(cluster.workers[0].close) and None)
         with dask.config.set({"distributed.comm.timeouts.connect": 1}), pytest.raises(ClusterError, match="no worker"):
             model.fit(parted(X), AMOUNT)
