@@ -3,20 +3,9 @@
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
+from sapwood.kernels.lookup import TABLE_BYTES, gather, permute
 from sapwood.kernels.machine import count_ones, select
-from sapwood.kernels.simd import (
-    TABLE_BYTES,
-    bits,
-    gather,
-    lane_numbers,
-    load,
-    minimum,
-    permute,
-    resize,
-    splat,
-    store,
-    where,
-)
+from sapwood.kernels.simd import bits, lane_numbers, load, minimum, resize, splat, store, where
 
 _HOLDS_32_EDGES = TABLE_BYTES == 128
 _LOWEST = float(np.finfo(np.float64).min)

@@ -11,14 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.core.registry import cpu_target
 from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from sapwood.kernels.machine import I32, call
-
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # which are part of the cache's key
-TABLE_BYTES = 128 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 0  # that `permute` takes, if any
+from sapwood.kernels.machine import I32
 
 
 class Vector(types.Type):
@@ -79,27 +75,6 @@ def pick(typing: Any, array: Any, indices: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def gather(typing: Any, source: Any, indices: Any) -> Any:
-    """Read the elements of an array, or the lanes of a vector, that a vector of non-negative indices points at."""
-    vector = Vector(source.dtype, indices.lanes)
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if source == indices == Vector(types.uint32, 8) and "+avx2" in _FEATURES:  # LLVM does not always see this
-            return call(builder, "llvm.x86.avx2.permd", args[0].type, *args)
-        picked = ir.Constant(context.get_value_type(vector), None)
-        for lane in map(I32, range(vector.lanes)):
-            index = builder.extract_element(args[1], lane)
-            if isinstance(source, Vector):
-                element = builder.extract_element(args[0], index)
-            else:
-                element = builder.load(builder.gep(context.make_array(source)(context, builder, args[0]).data, [index]))
-            picked = builder.insert_element(picked, element, lane)
-        return picked
-
-    return vector(source, indices), build
-
-
-@intrinsic
 def pick_pairs(typing: Any, array: Any, indices: Any, index: Any) -> Any:
     """Return ``pick`` of eight lanes from an array and from the array less its first element, in half the loads."""
     both = UniTuple(Vector(array.dtype, 8), 2)
@@ -108,46 +83,25 @@ def pick_pairs(typing: Any, array: Any, indices: Any, index: Any) -> Any:
         places = builder.gep(context.make_array(indices)(context, builder, args[1]).data, [args[2]])
         places = [builder.zext(builder.load(builder.gep(places, [I32(lane)])), args[2].type) for lane in range(8)]
         pointers = [_pointer(context, builder, array, args[0], place, Vector(array.dtype, 2)) for place in places]
-        pairs = _join(builder, [builder.load(pointer, align=1) for pointer in pointers])
-        return context.make_tuple(builder, both, [_lanes(builder, pairs, pairs, range(k, 16, 2)) for k in (0, 1)])
+        pairs = join_vectors(builder, [builder.load(pointer, align=1) for pointer in pointers])
+        return context.make_tuple(builder, both, [take_lanes(builder, pairs, pairs, range(k, 16, 2)) for k in (0, 1)])
 
     return both(array, indices, types.intp), build
 
 
-def _lanes(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
-    """Emit a vector of these lanes, numbered through two vectors."""
-    listed = list(order)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(listed)), listed))
-
-
-def _join(builder: Any, parts: list[Any]) -> Any:
+def join_vectors(builder: Any, parts: list[Any]) -> Any:
     """Emit the concatenation of a power of two of vectors."""
     while len(parts) > 1:
-        parts = [_lanes(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [
+            take_lanes(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
     return parts[0]
 
 
-@intrinsic
-def permute(typing: Any, table: Any, indices: Any) -> Any:
-    """Look up a vector of ``TABLE_BYTES``, in lanes of 32 or 64 bits, by the low bits of indices as wide."""
-    if table.lanes * table.dtype.bitwidth != 8 * TABLE_BYTES:
-        return None
-    result, lanes = Vector(table.dtype, indices.lanes), min(TABLE_BYTES, 64) * 8 // table.dtype.bitwidth
-
-    def look_up(builder: Any, words: Any, part: Any) -> Any:
-        if TABLE_BYTES == 32:
-            return call(builder, "llvm.x86.avx2.permd", part.type, words, part)
-        low, high = (_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
-        name = f"llvm.x86.avx512.vpermi2var.{'q' if table.dtype.bitwidth == 64 else 'd'}.512"
-        return call(builder, name, part.type, low, part, high)
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = builder.bitcast(args[0], ir.VectorType(args[1].type.element, table.lanes))
-        parts = (_lanes(builder, args[1], args[1], range(at, at + lanes)) for at in range(0, indices.lanes, lanes))
-        found = _join(builder, [look_up(builder, words, part) for part in parts])
-        return builder.bitcast(found, context.get_value_type(result))
-
-    return result(table, indices), build
+def take_lanes(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    """Emit a vector of these lanes, numbered through two vectors."""
+    listed = list(order)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(listed)), listed))
 
 
 @intrinsic
@@ -249,7 +203,7 @@ def interleave(typing: Any, even: Any, odd: Any) -> Any:
     order = [lane // 2 + lane % 2 * even.lanes for lane in range(2 * even.lanes)]
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _lanes(builder, args[0], args[1], order)
+        return take_lanes(builder, args[0], args[1], order)
 
     return Vector(even.dtype, len(order))(even, odd), build
 
@@ -260,7 +214,7 @@ def shuffler(*order: int) -> Any:
     @intrinsic
     def shuffle(typing: Any, first: Any, second: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _lanes(builder, args[0], args[1], order)
+            return take_lanes(builder, args[0], args[1], order)
 
         return Vector(first.dtype, len(order))(first, first), build
 
@@ -275,7 +229,7 @@ def _reduction(on_floats: str, on_signed: str, on_unsigned: str) -> Any:
             names = (on_floats, on_signed, on_unsigned)
             while lanes > 1:  # halving in a fixed order, so a sum of floats is the same everywhere
                 lanes //= 2
-                low, high = (_lanes(builder, value, value, range(at, at + lanes)) for at in (0, lanes))
+                low, high = (take_lanes(builder, value, value, range(at, at + lanes)) for at in (0, lanes))
                 value = _apply(builder, names, vector.dtype, low, high)
             return builder.extract_element(value, I32(0))
 

@@ -72,11 +72,9 @@ def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
     for tree in range(plan.outputs.size):
         n_leaves, seat = starts[tree + 1] - starts[tree], tree % GROUP if width > 1 else 0
         _find_leaves(plan.gates[starts[tree] - tree :], n_leaves, room, room.planes[seat])
-        leaves = retyped(room.planes, np.uint8)
+        leaves, own = retyped(room.planes, np.uint8), sums[plan.outputs[tree] * _APART :]
         if width == 1:
-            add_numbers(
-                plan.values[0, starts[tree] :], n_leaves, leaves, room.codes, sums[plan.outputs[tree] * _APART :]
-            )
+            add_numbers(plan.values[0, starts[tree] :], n_leaves, leaves, room.codes, own)
         elif seat == GROUP - 1:
             add_vectors(plan.values, starts[tree - seat :], leaves, sums)
     for i in range(out.shape[0]):
@@ -108,8 +106,7 @@ def _swap(low: np.ndarray, high: np.ndarray, shift: int) -> tuple[np.ndarray, np
 
 @inline
 def _split(past: np.ndarray, right: np.ndarray, low: int, middle: int, high: int) -> None:
-    beyond = load(past, high, WORDS)
-    store(past, middle, load(past, low, WORDS) & right | beyond)
+    store(past, middle, load(past, low, WORDS) & right | load(past, high, WORDS))  # `high` has no row that `low` lacks
 
 
 @inline
@@ -137,10 +134,9 @@ def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
     for question in range(plan.question_starts[feature], plan.question_starts[feature + 1]):
         answer = splat(i64(0), WORDS)
         for i in range(term_starts[u64(question)], term_starts[u64(question + 1)], 4):
-            one, two = load(past, terms[u64(i)], WORDS), load(past, terms[u64(i + 1)], WORDS)
-            answer = (
-                answer ^ (one ^ two) ^ (load(past, terms[u64(i + 2)], WORDS) ^ load(past, terms[u64(i + 3)], WORDS))
-            )
+            one = load(past, terms[u64(i)], WORDS) ^ load(past, terms[u64(i + 1)], WORDS)
+            other = load(past, terms[u64(i + 2)], WORDS) ^ load(past, terms[u64(i + 3)], WORDS)
+            answer = answer ^ (one ^ other)
         store(answers, question * WORDS, answer)
 
 
@@ -148,7 +144,7 @@ def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
 def _find_leaves(gates: np.ndarray, n_leaves: int, room: _Room, planes: np.ndarray) -> None:
     """Write the low byte of each row's leaf to ``planes``, and after those any high bytes."""
     past = room.past
-    for i in range(n_leaves - 1):
+    for i in range(n_leaves - 1):  # an address to store at that had to be loaded would hold back the next loads
         gate = gates[i]
         _split(past, load(room.answers, gate.answer, WORDS), gate.low, (i + 2) * WORDS, gate.high)
     parity = splat(i64(0), WORDS)

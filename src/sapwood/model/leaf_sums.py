@@ -6,8 +6,9 @@ A tree's ``leaves`` are the low byte of each row's leaf number, and after those 
 import numpy as np
 
 from sapwood.kernels.compile import inline, u64
+from sapwood.kernels.lookup import TABLE_BYTES, permute
 from sapwood.kernels.machine import prefetch
-from sapwood.kernels.simd import TABLE_BYTES, load, permute, pick, resize, shuffler, store, view, where
+from sapwood.kernels.simd import load, pick, resize, shuffler, store, view, where
 from sapwood.model.plan import GROUP, ROWS
 
 _TABLE = TABLE_BYTES // 4  # halves of leaf values that one instruction looks up

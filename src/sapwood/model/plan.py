@@ -19,7 +19,7 @@ from sapwood.model.nodes import CHAINED, FLAG_BITS, LEAF, MISSING_LEFT, POOLED, 
 ROWS = 1024
 WORDS = ROWS // 64
 GROUP = 4  # trees with vector leaves that are added together; trees of one zero leaf fill the last group
-_MOST_LEAVES, _MOST_VECTOR_LEAVES = 4000, 256  # of a tree
+_MOST_LEAVES, _MOST_VECTOR_LEAVES = 4000, 256  # of a tree, whose masks are named in 16 bits
 _MASKS_PER_TREE, _TERMS_PER_MASK = 500, 32  # beyond these, a walk is quicker
 _MOST_VALUES, _MOST_MASKS = 1 << 25, 1 << 19
 
@@ -139,6 +139,7 @@ def _write_terms(tests: np.ndarray, cuts: np.ndarray, pool: np.ndarray, plan: Pl
         n_levels, first = plan.n_levels[feature], n_edges
         for question in range(plan.question_starts[feature], plan.question_starts[feature + 1]):
             test, cut = tests[question], cuts[question]
+            # Each term is written, and kept if the answer changes there. It starts as that of the missing.
             right, terms[at] = test & MISSING_LEFT == 0, WORDS
             at += right
             for level in range(n_levels):
@@ -191,5 +192,5 @@ def _write_leaf(cut: float, test: int, pool: np.ndarray, values: np.ndarray, lea
     for pair in range(i64(pool[i64(cut)]) if test & POOLED else 1):
         at = i64(cut) + 1 + 2 * pair
         output, value = (i64(pool[at]), pool[at + 1]) if test & POOLED else (test >> FLAG_BITS, cut)
-        output *= values.shape[2] > 1
-        values[output >> 3, leaf, output & 7] += value
+        place = output if values.shape[2] > 1 else 0
+        values[place >> 3, leaf, place & 7] += value

@@ -1,7 +1,7 @@
 """Sending rows down trees of any size.
 
-A few hundred rows take each step together. Their steps do not depend on each other and have no branch to
-mispredict, so the processor overlaps their cache misses.
+A few hundred rows take each step together, and leave the list as they arrive. Their steps do not depend on each
+other and have no branch to mispredict, so the processor overlaps their cache misses.
 """
 
 from typing import NamedTuple
@@ -9,21 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
+from sapwood.kernels.lookup import gather
 from sapwood.kernels.machine import count_ones, on_stack, prefetch, retyped, trailing_zeros
-from sapwood.kernels.simd import (
-    bits,
-    gather,
-    lane,
-    lane_numbers,
-    load,
-    pick,
-    pick_pairs,
-    resize,
-    splat,
-    store,
-    view,
-    where,
-)
+from sapwood.kernels.simd import bits, lane, lane_numbers, load, pick, pick_pairs, resize, splat, store, view, where
 from sapwood.model.features import Features, read_feature
 from sapwood.model.nodes import FLAG_BITS, LEAF, MASK, MASK_LEVELS, MISSING_LEFT, POOLED, Trees, add_leaf, goes_right
 
@@ -96,15 +84,20 @@ def _step_together(
             store(lanes, _CELLS + i, cell * stride + load(lanes, _NAMES + i, 8) if pool_starts is None else cell)
         kept = 0
         for i in range(0, count, 8):
-            cut, word = (
-                view(load(lanes, _CUTS + 2 * i, 16), np.float64),
-                view(load(lanes, _TESTS + 2 * i, 16), np.int64),
-            )
+            cut = view(load(lanes, _CUTS + 2 * i, 16), np.float64)
+            word = view(load(lanes, _TESTS + 2 * i, 16), np.int64)
+            if stride > 1000:  # so many rows are read at once only for trees that outgrow the cache
+                for k in range(8):
+                    prefetch(words, 2 * lanes[u64(_TESTS + 2 * (i + k) + 1)])
             if pool_starts is not None and bits(word & (POOLED | LEAF) == POOLED):
                 cut = where(word & POOLED != 0, cut + pick(pool_starts, lanes, _NAMES + i, 8), cut)
             child = resize((word >> 32) + go_right(cut, word, pool, pick(x, lanes, _CELLS + i, 8)) << 1, np.uint32)
             real, names = 255 if i + 8 <= count else 255 >> i + 8 - count, load(lanes, _NAMES + i, 8)
             going = bits(word & LEAF == 0) & real
+            if pool_starts is None and going == 255 and kept == i:  # as near the root
+                store(lanes, _NODES + i, child)
+                kept += 8
+                continue
             onward, arrived = load(_CHOSEN_FIRST, 8 * going, 8), load(_CHOSEN_FIRST, 8 * (going ^ real), 8)
             store(lanes, _ENDED_NAMES + ended, gather(names, arrived))
             store(lanes, _ENDED_NODES + ended, gather(load(lanes, _NODES + i, 8), arrived))
