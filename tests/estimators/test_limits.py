@@ -142,12 +142,12 @@ def test_a_thousand_fits_leave_memory_and_threads_flat():
 
 @pytest.mark.slow
 def test_eight_processes_start_at_once_on_an_empty_kernel_cache(tmp_path):
-    new_model("tree").fit([[0], [1]] * 20, [3, 5] * 20).save(tmp_path / "model")
-    script = f"import sapwood; print(sapwood.load({str(tmp_path / 'model')!r}).predict([[1]]))"
+    models = "TreeRegressor()", "ForestRegressor(9)", "BoostRegressor(200)", "BoostRegressor(200, loss='quantile')"
+    script = "import sapwood; print(sapwood.{}.fit([[0], [1]] * 40, [3, 5] * 40).predict([[1]]).round(3))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    for count in (8, 1):  # the last one reads what the others left
+    for batch in (models * 2, models):  # the second reads what the first left
         started = [
-            subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True)
-            for _ in range(count)
+            subprocess.Popen([sys.executable, "-c", script.format(model)], env=environment, stdout=subprocess.PIPE)
+            for model in batch
         ]
-        assert [process.communicate()[0] for process in started] == ["[5.]\n"] * count
+        assert [process.communicate()[0].strip() for process in started] == [b"[5.]"] * len(batch)

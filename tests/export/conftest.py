@@ -8,7 +8,6 @@ from contextlib import closing
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -19,7 +18,7 @@ import sapwood
 def run_onnx(model, X):
     graph = sapwood.to_onnx(model)
     onnx.checker.check_model(graph, full_check=True)
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(graph.SerializeToString())
     return (*session.run(None, sapwood.onnx_inputs(model, X)), None)[:2]
 
 

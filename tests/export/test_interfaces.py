@@ -6,7 +6,6 @@ from contextlib import closing
 from xml.etree import ElementTree
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import sqlglot
@@ -80,7 +79,7 @@ def test_onnx_takes_plain_arrays(tree):
         "day": np.array([[1706745600], [np.nan], [1704153600]]),
         "x": np.full((3, 1), 2.0),
     }
-    session = onnxruntime.InferenceSession(sapwood.to_onnx(tree).SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(sapwood.to_onnx(tree).SerializeToString())
     np.testing.assert_allclose(session.run(["prediction"], feed)[0], tree.predict(rows))
 
 

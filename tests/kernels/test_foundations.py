@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import threading
@@ -107,3 +108,15 @@ def test_editing_a_routine_recompiles_its_callers_in_other_files(tmp_path):
         )
         answers.append(run.stdout.split())
     assert answers == [["2", "0"], ["2", "1"], ["14", "0"]]
+
+
+def test_a_cache_entry_that_points_at_other_code_is_not_used(tmp_path):
+    """Two processes that save at once can leave this behind."""
+    module = tmp_path / "doubling.py"
+    module.write_text("from sapwood.kernels.compile import kernel\n@kernel\ndef double(x):\n    return x + x\n")
+    command = [sys.executable, "-c", "from doubling import double; print(double(2), double(0.25))"]
+    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "text": True}
+    assert subprocess.check_output(command, **options) == "4 0.5\n"
+    first, second = tmp_path.rglob("*.nbc")
+    first.write_bytes(second.read_bytes())
+    assert subprocess.check_output(command, **options) == "4 0.5\n"

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types.misc import unliteral
@@ -107,8 +107,23 @@ class _ForLinking(_ForPython):
     library = _Unfinished
 
 
+class _Labelled(IndexDataCacheFile):
+    """Processes write the index and the code without a lock, so an entry may point at other code. This checks."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, ((self._version, key), data))
+
+    def load(self, key: Any) -> Any:
+        found = super().load(key)
+        return found[1] if found and found[0] == (self._version, key) else None
+
+
 class _Cache(FunctionCache):
     """Numba notices a change to a kernel's own file only. This also notices one to what it imports."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Labelled(self._cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp())
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), source_digest(Path(self._py_func.__code__.co_filename)))
