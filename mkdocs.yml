@@ -44,6 +44,7 @@ nav:
       - Measuring and tuning: assessment.md
       - Explaining: explaining.md
       - Exporting: export.md
+      - Long tables and clusters: scale.md
       - The textbook's lab, and R: textbook.md
       - From scikit-learn or LightGBM: coming-from.md
   - Reference:

@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "errors",
+    "ClusterError": "errors",
     "TreeRegressor": "estimators.tree",
     "TreeClassifier": "estimators.tree",
     "ForestRegressor": "estimators.forest",

@@ -1,11 +1,13 @@
 """Fits on a real cluster of worker processes equal the local ones."""
 
 import gc
+import json
 import logging
 import os
 import signal
 import sys
 import time
+from itertools import product
 
 import dask
 import dask.array as da
@@ -18,6 +20,7 @@ from scale_tables import mixed_table, same_model
 from sklearn.base import clone
 
 import sapwood
+from sapwood.analysis.problem import infer_task
 from sapwood.cli.main import main
 from sapwood.cluster import boosting, stripes
 from sapwood.errors import ClusterError, InputError
@@ -88,6 +91,8 @@ def test_predictions_are_lazy_and_keep_the_index(client):
     assert isinstance(labels, dd.Series) and shares.columns.tolist() == ["low", "mid", "top"]
     assert table.assign(label=labels).compute().label.tolist() == model.predict(X).tolist()
     assert np.array_equal(shares.compute(), model.predict_proba(X))
+    amounts = sapwood.BoostRegressor(3).fit(X, AMOUNT)
+    assert np.array_equal(amounts.predict(table, table.small).compute(), amounts.predict(X, X.small))
     assert model.score(table, parted(LABEL)) == model.score(X, LABEL)
     with pytest.raises(InputError, match="'shop'"):
         model.predict(table.drop(columns="shop"))
@@ -167,7 +172,7 @@ def test_the_command_line(client, tmp_path):
     "model", [sapwood.BoostRegressor(6, max_leaf_nodes=4), sapwood.ForestRegressor(12, max_features=3)]
 )
 def test_a_worker_is_killed_in_mid_fit(client, model):
-    client.wait_for_workers(3)
+    client.wait_for_workers(2, 60)
     local, deaths = clone(model).fit(X, AMOUNT), [client]
     if isinstance(model, sapwood.BoostRegressor):
         model.set_params(callback=lambda *_: False)  # so that progress is told after each round
@@ -185,6 +190,23 @@ def test_rows_that_cannot_be_rebuilt_end_the_fit(client):
     with pytest.raises(ClusterError, match="other rows than before"):
         model.fit(drawn, AMOUNT)
     assert not hasattr(model, "ensemble_")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_workers", [1, 2, 3])
+def test_real_tables_give_the_local_models_with_and_without_a_death(shared, n_workers):
+    targets = {table["name"]: table["target"] for table in json.loads((shared / "datasets/index.json").read_text())}
+    with LocalCluster(n_workers=n_workers, threads_per_worker=1, **ON_LOOPBACK) as cluster, Client(cluster) as client:
+        for name, kind in product(("flights", "adult"), ("Boost", "Forest")):
+            X = pd.read_parquet(shared / f"datasets/{name}.parquet")
+            y = X.pop(targets[name])
+            family = getattr(sapwood, kind + ("Regressor" if infer_task(y) == "regression" else "Classifier"))
+            model = family(learning_rate=0.5, max_leaf_nodes=8) if kind == "Boost" else family(12, max_depth=8)
+            local, table = clone(model).fit(X, y), dd.from_pandas(X, 7, sort=False)
+            for deaths in ([], [client]):
+                with watching(lambda *_, deaths=deaths: deaths and kill_a_worker(deaths.pop())):
+                    assert same_model(local, clone(model).fit(table, y)) and not deaths
+                client.wait_for_workers(n_workers, 60)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -168,7 +168,7 @@ class Judge:
         """Return how many fits run at a time, the threads of each, and the function that runs one on so many."""
         frame = self.problem.frame
         cells = n_rows * frame.n_columns
-        if getattr(frame, "is_remote", False) and n_jobs:
+        if frame.is_remote and n_jobs:
             from sapwood.cluster.jobs import Jobs
 
             jobs = Jobs(frame.parts().workers)

@@ -25,7 +25,7 @@ from sapwood.errors import InputError
 from sapwood.kernels.threads import spans
 from sapwood.views.results import figure
 
-Frame: TypeAlias = pd.DataFrame | FileFrame
+AnyFrame: TypeAlias = pd.DataFrame | FileFrame
 
 _MASK_CELLS = 1 << 25
 _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date", "duration": "duration"}
@@ -33,7 +33,7 @@ _KIND_WORDS = {"number": "numeric", "boolean": "true/false", "datetime": "date",
 
 @dataclass(frozen=True)
 class Job:
-    X: Frame
+    X: AnyFrame
     placed: Any  # the same table, on the cluster if there is one
     y: pd.Series
     classify: bool
@@ -98,7 +98,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     return Job(X, send(X) if send else X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
 
 
-def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[Frame, dict[str, str]]:
+def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[AnyFrame, dict[str, str]]:
     """Return the table, and the column that each option names."""
     given = {"--target": learning.target, "--weight": learning.weight, "--group": learning.group}
     given = {option: name for option, name in (given | {"--time": learning.time}).items() if name is not None}
@@ -118,7 +118,7 @@ def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[Fram
     return table, roles | ({"--drop": roles["--time"]} if learning.time in drop else {})
 
 
-def _helper(table: Frame, name: str | None, option: str) -> pd.Series | None:
+def _helper(table: AnyFrame, name: str | None, option: str) -> pd.Series | None:
     """Return the column of the weights, the groups or the times."""
     if name is None:
         return None
@@ -133,7 +133,7 @@ def _helper(table: Frame, name: str | None, option: str) -> pd.Series | None:
     return column
 
 
-def _count_gaps(X: Frame) -> np.ndarray:
+def _count_gaps(X: AnyFrame) -> np.ndarray:
     """Return each column's missing values, without a mask as large as the table."""
     if isinstance(X, FileFrame):
         return np.array([X[name].isna().sum() for name in X.columns])
@@ -176,7 +176,7 @@ def _as_classes(y: pd.Series) -> pd.Series:
     return y.astype(str) if y.dtype.kind in "fmM" else y.astype(object).infer_objects()
 
 
-def _describe(X: Frame, y: pd.Series, classify: bool, schema: Schema, gaps: int) -> None:
+def _describe(X: AnyFrame, y: pd.Series, classify: bool, schema: Schema, gaps: int) -> None:
     if ignored := [column.name for column in schema.columns if column.kind == "ignored"]:
         screen.note(f"Left out {listed(ignored)}: text that differs on nearly every row, as a name or an id does.")
     if numbered := [name for name in X.columns[:1000] if _numbers_rows(X[name])]:

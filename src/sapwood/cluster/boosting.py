@@ -6,7 +6,7 @@ the rows, and grow the same trees from the histograms that they exchange.
 
 import itertools
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed import Future
 
-from sapwood.cluster.member import Brief, Member, attend
+from sapwood.cluster.member import Brief, Member
 from sapwood.cluster.parts import ClusterParts
 from sapwood.cluster.stripes import deal_stripes, runs_of
 from sapwood.cluster.workers import WorkerLostError
@@ -103,7 +103,7 @@ class Crew:
         return self._workers.surviving(attempt)
 
     def _call(self, members: dict[str, Future], action: Callable[[Member], Any]) -> list[Any]:
-        call = partial(attend, action, next(self._calls))
+        call = methodcaller("attend", action, next(self._calls))
         futures = [self._workers.submit(call, member, at=at, only=True) for at, member in members.items()]
         answers = self._workers.results(futures, members)
         for answer in answers:
@@ -117,23 +117,25 @@ class Crew:
         size = min(len(addresses), self._most_members)
         addresses = [addresses[(self._turn * size + seat) % len(addresses)] for seat in range(size)]
         bounds, seats = deal_stripes(parts.bounds, parts.locate()[1], addresses)
-        addresses, name, members = addresses[: seats.max() + 1], uuid.uuid4().hex, {}
+        members = dict(self._enlist(addresses[: seats.max() + 1], bounds, seats))
+        self._workers.wait(list(members.values()), members)
+        self._calls, self._held_seats = itertools.count(), seats[np.searchsorted(bounds, self.held_rows, "right") - 1]
+        self.weights, self.trees_per_round, rounds = self._call(members, Member.start)[0]
+        self.rounds_per_call = 2 * rounds * len(members)  # a call costs a few trips to the scheduler
+        for done, rates in enumerate(self._rates):
+            report_progress("Repeating a lost worker's rounds", done, len(self._rates))
+            self._call(members, methodcaller("advance", rates))
+        self._members = members
+
+    def _enlist(self, addresses: list[str], bounds: np.ndarray, seats: np.ndarray) -> Iterator[tuple[str, Future]]:
+        name = uuid.uuid4().hex
         for seat, at in enumerate(addresses):
             stripes = np.flatnonzero(seats == seat)
             runs = runs_of(bounds, stripes)
             coded = [_code_runs(table, runs, at) for table in self._tables]
             place = (int(bounds[-1]), stripes, name, addresses, seat) if len(addresses) > 1 else None
             brief = _share_of(self._brief, runs)._replace(place=place)
-            members[at] = self._workers.submit(partial(Member, brief), *coded, at=at, only=True)
-        del coded
-        self._workers.wait(list(members.values()), members)
-        self._calls, self._held_seats = itertools.count(), seats[np.searchsorted(bounds, self.held_rows, "right") - 1]
-        self.weights, self.trees_per_round, rounds = self._call(members, Member.start)[0]
-        self.rounds_per_call = 2 * rounds * len(members)
-        for done, rates in enumerate(self._rates):
-            report_progress("Repeating a lost worker's rounds", done, len(self._rates))
-            self._call(members, methodcaller("advance", rates))
-        self._members = members
+            yield at, self._workers.submit(partial(Member, brief), *coded, at=at, only=True)
 
 
 def _code_runs(table: Uncoded, runs: list[tuple[int, int]], at: str) -> Future:

@@ -39,8 +39,9 @@ class Member:
         self._brief, self._threads = brief, own_threads(brief.n_jobs)
         self._inputs = make_inputs(list(coded), brief.lookups, brief.directions, self._threads)
         self._relay = brief.place and PeerRelay(*brief.place)
-        self._hang_up = weakref.finalize(self, self._relay.close if self._relay else bool)
         self._calls = 0
+        if self._relay:
+            weakref.finalize(self, self._relay.close)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A booster at work can be neither moved nor spilled.")
@@ -60,17 +61,17 @@ class Member:
         self.booster.advance(rates)
         return self.booster.losses[-rates.size - 1 :]
 
-
-def attend(action: Callable[[Member], Any], number: int, member: Member) -> Any:
-    """Do a member's call of this number. A loss is returned, not raised, as it is no fault for the worker to log."""
-    secede()  # a member waits for the others, so it must not hold a thread that one of them may need
-    try:
-        if member._calls != number:
-            raise WorkerLostError("a worker was restarted")
-        member._calls += 1
-        return action(member)
-    except BaseException as error:
-        member._hang_up()
-        if isinstance(error, WorkerLostError):
-            return WorkerLostError(str(error))
-        raise
+    def attend(self, action: Callable[["Member"], Any], number: int) -> Any:
+        """Do the call of this number. A peer's loss is returned, not raised, as it is no fault for a worker to log."""
+        secede()  # a member waits for the others, so it must not hold a thread that one of them may need
+        try:
+            if self._calls != number:
+                raise WorkerLostError("a worker was restarted")
+            self._calls += 1
+            return action(self)
+        except BaseException as error:
+            if self._relay:
+                self._relay.close()
+            if isinstance(error, WorkerLostError):
+                return WorkerLostError(str(error))
+            raise

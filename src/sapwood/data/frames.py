@@ -22,6 +22,8 @@ class Frame:
     ``names`` is ``None`` where columns have none. ``matrix`` is set where all is numbers of one type.
     """
 
+    is_remote = False  # unlike a frame in parts on a cluster
+
     def __init__(self, source: Any) -> None:
         self.names: list[str | int] | None = None
         self.source: Any

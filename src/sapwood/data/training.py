@@ -99,7 +99,7 @@ def make_training(
     frame = as_frame(X)
     n = frame.n_rows
     _check_size(n, frame.n_columns)
-    if not getattr(frame, "is_remote", False):
+    if not frame.is_remote:
         require_memory(n * frame.n_columns, f"At a byte a cell, a table of {n:,} × {frame.n_columns:,}")
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")

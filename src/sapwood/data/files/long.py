@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sapwood.data.files import kinds
-from sapwood.data.files.conventions import Conventions
+from sapwood.data.files.conventions import Conventions, Reading
 from sapwood.data.files.opening import open_source
 from sapwood.data.files.source import Block, Cells, FilePath, ReadOptions, Source
 from sapwood.data.files.table import are_totals, choose_columns, is_filler, join_blocks, read_blocks
@@ -164,35 +164,28 @@ def _shelve(source: Source, blocks: Iterator[Block], wanted: list[int]) -> _Unre
 
 
 def _read_columns(unread: _Unread, labels: set[str], options: ReadOptions) -> FileFrame:
-    """A column that reads two ways is read again once all the others have had their say."""
-    conventions, open_names = Conventions(options), []
-    places: dict[str, list[Place]] = {}
+    """A column that reads two ways is read again, once all the others have had their say."""
+    conventions, bounds = Conventions(options), list(pairwise(np.cumsum([0, *unread.sizes]).tolist()))
     shelf = unread.shelf if unread.source.declared else Shelf()  # so that a text file's cells can go
-    bounds = np.cumsum([0, *unread.sizes]).tolist()
+    places: dict[str, list[Place]] = {}
 
-    def keep(cells: Cells, values: Any) -> list[Place]:
+    def keep(cells: Cells, reading: Reading) -> list[Place]:
+        values = conventions.choose(cells, reading)
         if values is cells.values and shelf is unread.shelf:
             return unread.places[cells.name]
-        return [shelf.put(values[start : start + size]) for start, size in zip(bounds, unread.sizes, strict=False)]
+        return [shelf.put(values[start:stop]) for start, stop in bounds]
 
-    def read(name: str, is_last_chance: bool) -> None:
-        cells = unread.cells(name)
-        if not is_last_chance and is_filler(cells, may_number=not places and len(unread.places) > 1):
-            return
-        reading = kinds.guess(cells, as_text=name in labels)
-        if not is_last_chance:
+    def read_first(cells: Cells) -> None:
+        if not is_filler(cells, may_number=not places and len(unread.places) > 1):
+            reading = kinds.guess(cells, as_text=cells.name in labels)
             conventions.observe(cells, reading)
             unread.source.notes += reading.notes
-        if is_last_chance or len(reading.ways) == 1:
-            places[name] = keep(cells, conventions.choose(cells, reading))
-        else:
-            places[name] = []
-            open_names.append(name)
+            places[cells.name] = keep(cells, reading) if len(reading.ways) == 1 else []
 
     for name in unread.places:
-        read(name, False)
-    for name in open_names:
-        read(name, True)
+        read_first(unread.cells(name))
+    for cells in (unread.cells(name) for name, found in places.items() if not found):
+        places[cells.name] = keep(cells, kinds.guess(cells, as_text=cells.name in labels))
     if not places:
         raise InputError("No columns are left.")
     return FileFrame(shelf, places, unread.sizes)
