@@ -56,7 +56,7 @@ class Planter:
 
     def grow(self, rules: Rules, first: int, stop: int) -> list[Batch]:
         keys, local = stream_keys(self._bags.seed, stop, purpose=1), threading.local()
-        size = max(1, min(100_000 // self._bags.n_rows, (stop - first) // (2 * self._threads)))
+        size = max(1, min(50_000 // self._bags.n_rows, (stop - first) // (2 * self._threads)))
 
         def grow_batch(span: tuple[int, int]) -> Batch:
             if not hasattr(local, "grower"):

@@ -12,16 +12,7 @@ from sapwood.engine.cart.means import Finding, scale_targets
 from sapwood.engine.cart.record import level_split, mean_leaf, numeric_cut, shares_leaf
 from sapwood.engine.cart.sample import Sample
 from sapwood.engine.cart.search import best_split, impurity
-from sapwood.engine.cart.state import (
-    GINI,
-    ClassRoom,
-    LaneRoom,
-    LevelRoom,
-    Room,
-    Rules,
-    SumRoom,
-    new_rooms,
-)
+from sapwood.engine.cart.state import GINI, ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom, most_levels, new_rooms
 from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, kernel, routine, u64
 from sapwood.kernels.machine import prefetch
@@ -40,7 +31,7 @@ class Grower:
         self._sample, self._rules = sample, rules
         self._rooms = new_rooms(sample, rules)
         self._out = empty_trees(0, 0, 0)
-        self._spare_pool = 2 * rules.n_classes + int(sample.codes.columns["n_bins"].max()) + 8
+        self._spare_pool = 2 * rules.n_classes + most_levels(sample) + 8
 
     def grow(self, draws: np.ndarray, keys: np.ndarray, members: np.ndarray = _NO_MEMBERS) -> Trees:
         """Return a tree for each row of ``draws``, which counts how often each training row is in it.

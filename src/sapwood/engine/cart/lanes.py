@@ -39,7 +39,7 @@ def takes_lane(source: Record, n: int, k: int, sharing: int) -> bool:
 
     The figures are where a histogram, or for many bins a radix sort, was measured to draw level.
     """
-    is_cheaper = n * (20 + k) <= sharing * (200 + min(source.n_bins, 128 * sharing * sharing))
+    is_cheaper = n * (20 + k) <= sharing * (200 + min(source.n_bins * (4 + k) >> 2, 128 * sharing * sharing))
     return is_cheaper & (n <= source.lane_rows) & (k * source.is_category == 0)
 
 

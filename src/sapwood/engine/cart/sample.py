@@ -15,11 +15,12 @@ from sapwood.kernels.memory import aligned, memory_limit
 from sapwood.kernels.threads import spans, thread_map
 
 _TILE = 128  # rows that are copied column by column
+_CACHED = 1 << 17  # bytes of codes that stay in the cache in any order
 
 
 class Sample(NamedTuple):
     codes: Codes
-    by_row: np.ndarray  # bytes; it has no rows if memory is short
+    by_row: np.ndarray  # bytes; it has no rows for a small table, or if memory is short
     offsets: np.ndarray  # of each column in such a row
     n_flags: int  # the columns that come first in it; see `flags`
     y: np.ndarray
@@ -37,7 +38,7 @@ def make_sample(codes: Codes, y: np.ndarray, weight: np.ndarray, most_weight: fl
     ends = np.cumsum(columns["width"][order])
     offsets[order], size = ends - columns["width"][order], int(ends[-1])
     size = 1 << (size - 1).bit_length() if size <= 64 else size | 8  # within a cache line, or over all the cache's sets
-    held = n if 8 * n * size < memory_limit() else 0
+    held = n if (n * size > _CACHED or is_flag.any()) and 8 * n * size < memory_limit() else 0
     by_row = aligned(held * size + 32, np.uint8)[: held * size].reshape(held, size)  # a vector may read past the end
     runs = spans(len(by_row), max(_TILE, (1 << 21) // size))
     thread_map(lambda run: _copy_rows(columns, codes.data, offsets, *run, by_row), runs, threads)

@@ -1,4 +1,9 @@
-"""The best split of one node, among a draw of the columns."""
+"""The best split of one node, among a draw of the columns.
+
+A column is searched in whichever way is the soonest for the node's size, and each way finds the same cut:
+sorted along with others (``lanes``), summed along with others (``flags``), or added up by key on its own
+(``means``; for three or more classes, ``tallies`` or ``classes``).
+"""
 
 import numpy as np
 
@@ -15,17 +20,10 @@ from sapwood.engine.cart.classes import (
 from sapwood.engine.cart.flags import add_flags, cut_flag
 from sapwood.engine.cart.keys import gather_keys, read_codes
 from sapwood.engine.cart.lanes import best_in_lanes, takes_lane
-from sapwood.engine.cart.means import (
-    Finding,
-    add_up,
-    cut_means,
-    multiway_means,
-    order_by_mean,
-    rekey,
-    squared_error,
-)
+from sapwood.engine.cart.means import Finding, add_up, cut_means, multiway_means, order_by_mean, rekey, squared_error
 from sapwood.engine.cart.networks import LANES
-from sapwood.engine.cart.state import ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom
+from sapwood.engine.cart.state import GINI, ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom
+from sapwood.engine.cart.tallies import cut_tallies, tallies_pay
 from sapwood.engine.ranking import rank_keys, rank_scores
 from sapwood.engine.scan import TIE, Terms
 from sapwood.kernels.compile import Record, i64, inline, u64
@@ -64,19 +62,12 @@ def best_split(
     """
     rows, cells, runs = room.rows[node.start : node.stop], room.cells[2 * node.start :], room.keys
     n, sources, first, stop = rows.size, room.sources, 0, rules.max_features
-    end = node.stop if 2 * node.start < room.rows.size else node.stop - room.rows.size // 2
+    end = node.stop if 2 * node.start < room.rows.size else node.stop - room.rows.size // 2  # in either half
     if levels is not None and levels.flag_sums.size:
         add_flags(rows, cells, k, terms.count_bits, by_row, levels.flag_sums)
     while first < sources.size:
-        if not rules.textbook:
-            _shuffle(room.order, first, stop, key)
-        count = sharing = handicapped = 0
-        for j in room.order[first:stop]:
-            source, room.draw[u64(count)] = sources[u64(j)], j
-            may_vary = source.constant_until < end
-            count, sharing = count + may_vary, sharing + (may_vary & takes_lane(source, n, k, LANES))
-            handicapped |= may_vary & source.is_handicapped
-        draw, sharing, chance = room.draw[:count], min(sharing, LANES), 0.0
+        count, sharing, handicapped = _draw_columns(room, first, stop, key, not rules.textbook, n, k, end)
+        draw, chance = room.draw[:count], 0.0
         if levels is not None and handicapped:  # in noise, each further level gains about one variance
             chance = impurity(node, k, cells, classes, rules.criterion, terms.count_bits) / (n - 1) / max(k - 1, 1)
         choice, varied = best_in_lanes(
@@ -88,10 +79,11 @@ def best_split(
             if takes_lane(source, n, k, sharing):
                 continue
             best = choice[0] - 2 * TIE * abs(choice[0]) if drawn < choice[1] else choice[0]
+            bar = max(best, floor)
             if levels is not None and source.flag >= 0:
                 varies = 0 < levels.flag_sums[0, u64(source.flag)] < node.h
                 varied, source.constant_until = varied | varies, end * (not varies)
-                finding = cut_flag(node, k, levels.flag_sums, source.flag, terms, max(best, floor), classes)
+                finding = cut_flag(node, k, levels.flag_sums, source.flag, terms, bar, classes)
                 if finding[1]:
                     read_codes(source, rows, keys, 1)
                     choice, spare = (finding[0], drawn, False, finding), 1 - spare
@@ -109,11 +101,10 @@ def best_split(
                     node, k, cells, keys, low, high, best, floor, cost, rules, terms, sums, levels, classes
                 )
             elif classes is not None and k:
-                n_items = sort_items(cells, keys, n, low, high, k, classes)
-                finding = cut_classes(node.h, n_items, k, classes, rules.criterion, terms, max(best, floor))
+                finding = _split_classes(node, k, cells, keys, low, high, has_missing, bar, rules, terms, classes)
             else:
                 add_up(cells, keys, n, low, high, sums.histogram)
-                finding = cut_means(node, sums.histogram, low, high, sums.running, terms, max(best, floor))
+                finding = cut_means(node, sums.histogram, low, high, sums.running, terms, bar)
             if finding[1]:
                 choice, spare = (finding[0] - handicap, drawn, has_missing, finding), 1 - spare
         if varied:
@@ -123,11 +114,44 @@ def best_split(
 
 
 @inline
-def _shuffle(order: np.ndarray, first: int, stop: int, key: int) -> None:
-    """Fill these places with a draw from those at ``first`` and beyond."""
+def _draw_columns(
+    room: Room, first: int, stop: int, key: int, shuffle: bool, n: int, k: int, end: int
+) -> tuple[int, int, int]:
+    """Draw these places of the order, and list in ``room.draw`` the columns that no ancestor found constant.
+
+    Return their number, how many lanes they could fill, and whether any has a handicap.
+    """
+    order, count, sharing, handicapped = room.order, 0, 0, 0
     for place in range(first, stop):
-        other = u64(place + draw_below(key, place, order.size - place))
-        order[u64(place)], order[other] = order[other], order[u64(place)]
+        other = u64(place + draw_below(key, place, order.size - place) if shuffle else place)
+        j = order[other]
+        order[other], order[u64(place)], room.draw[u64(count)] = order[u64(place)], j, j
+        source = room.sources[u64(j)]
+        may_vary = source.constant_until < end
+        count, sharing = count + may_vary, sharing + (may_vary & takes_lane(source, n, k, LANES))
+        handicapped |= may_vary & source.is_handicapped
+    return count, min(sharing, LANES), handicapped
+
+
+@inline
+def _split_classes(
+    node: Record,
+    k: int,
+    cells: np.ndarray,
+    keys: np.ndarray,
+    low: int,
+    high: int,
+    has_missing: bool,
+    floor: float,
+    rules: Rules,
+    terms: Terms,
+    classes: ClassRoom,
+) -> Finding:
+    n = node.stop - node.start
+    if rules.criterion == GINI and not has_missing and tallies_pay(n, k, high - low):
+        return cut_tallies(node.h, cells, keys, low, high, k, classes, terms, floor)
+    count = sort_items(cells, keys, n, low, high, k, classes)
+    return cut_classes(node.h, count, k, classes, rules.criterion, terms, floor)
 
 
 @inline

@@ -120,6 +120,10 @@ class ClassRoom(NamedTuple):
     sums: np.ndarray  # two for each key
 
 
+def most_levels(sample: Sample) -> int:
+    return int((sample.codes.columns["n_bins"] * sample.codes.columns["is_category"]).max())
+
+
 def _count_flags(sample: Sample, rules: Rules) -> int:
     """Return the flags, if summing all of them is cheaper than searching those that a node draws."""
     drawn = sample.n_flags * rules.max_features / sample.offsets.size
@@ -162,7 +166,7 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
     sums = SumRoom(aligned(2 * n_keys, np.int64), new_running(n_keys), new_sorter(n))
     levels = classes = None
     if n_flags or columns["is_category"].any():
-        m = int(columns["n_bins"][columns["is_category"] > 0].max(initial=0)) + SPARE + 2
+        m = most_levels(sample) + SPARE + 2
         present, rank, by_key = np.empty((3, m), np.uint32)
         flag_sums = aligned((2 + k, -(-n_flags // 32) * 32), np.int64)
         levels = LevelRoom(
@@ -171,6 +175,6 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
     if k > 2 or rules.criterion > GINI:
         by_class, position, labels = np.zeros((3, k + 1), np.int64)
         left, totals, right = aligned((3, LANES * k), float)
-        table, listed = np.empty(max(TABLE_CELLS, 16 * k), np.int64), np.empty(2 * n + 2, np.int64)
+        table, listed = aligned(max(TABLE_CELLS, 16 * k), np.int64), np.empty(2 * n + 2, np.int64)
         classes = ClassRoom(by_class, position, labels, totals, left, right, table, listed, np.empty(2 * n_keys))
     return room, lanes, sums, levels, classes
