@@ -93,7 +93,7 @@ class Tree(Estimator):
         model, residuals = as_ensemble(training, full.tree), None
         if not training.n_classes:
             leaves = model.leaves(training.table, self._threads)[:, 0]
-            residuals = leaves, training.y - full.values[leaves, 0]
+            residuals = leaves, training.y - full.tree.nodes["cut"][leaves]
             full = replace(full, leaf_squares=np.bincount(leaves, training.weight * residuals[1] ** 2, full.left.size))
         step = 0
         if cv_losses is not None:
