@@ -82,7 +82,7 @@ DIALECTS = {
     "duckdb": Dialect(
         "duckdb",
         "DuckDB",
-        instant=_DUCKDB_TIME,
+        instant=_DUCKDB_TIME.replace("_US({x})", "_US(CAST({x} AS TIMESTAMPTZ))"),  # it refuses nanoseconds
         clock=_DUCKDB_TIME.replace("_US({x})", "_US(CAST({x} AS TIMESTAMP))"),  # else seconds become nanoseconds
         duration=_DUCKDB_TIME,
         whole="CAST({x} AS HUGEINT)",
