@@ -133,6 +133,8 @@ def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) ->
         for i in range(column & 7, out.size, 8):
             prefetch_address(first + i * step + 128)
     if step == 8 and kind != FLOAT32:
+        for i in range(0, out.size, 8):
+            prefetch_address(first + 8 * (i + 1024))
         floats, integers = array_at(first, out.size, np.float64), array_at(first, out.size, np.int64)
         for i in range(out.size):
             out[i] = floats[i] if kind == FLOAT64 else integers[i]

@@ -130,6 +130,8 @@ def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
         for low in range(1, end + 1 - step, 2 * step):
             high = low + 2 * step if low + 2 * step <= end else 0
             _split(past, right, low * WORDS, (low + step) * WORDS, high * WORDS)
+    for mask in range(2 * WORDS, 2 * WORDS + (plan.n_levels[feature] - 1) * WORDS, WORDS):  # a level's own rows
+        store(past, mask, load(past, mask, WORDS) ^ load(past, mask + WORDS, WORDS))
     terms, term_starts = plan.terms, plan.term_starts
     for question in range(plan.question_starts[feature], plan.question_starts[feature + 1]):
         answer = splat(i64(0), WORDS)

@@ -1,8 +1,8 @@
 """Trees laid out for ``circuit``: the distinct questions that they ask, a gate for each split, and the leaves.
 
 A feature's *code* is 0 where it is missing, and otherwise counts its edges up to the value, or is its level plus 1.
-A mask is named by the place of its first word. Mask 0 has no row and mask 1 has all; mask ``k + 1`` is ``past`` of
-code ``k``.
+A mask is named by the place of its first word. Mask 0 has no row and mask 1 has all; mask ``k + 1`` has the rows
+with code ``k`` or, for a number, with at least that.
 """
 
 import math
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     edges: np.ndarray  # -inf, then the feature's cuts
     question_starts: np.ndarray  # by feature, and the end
     term_starts: np.ndarray  # by question, and the end
-    terms: np.ndarray  # the masks of the codes at which the answer changes, padded to fours
+    terms: np.ndarray  # the masks whose parity is the answer, padded to fours
     gates: np.ndarray  # parents first
     leaf_starts: np.ndarray  # by tree, and the end
     values: np.ndarray  # by leaf from left to right, then zeros; for vector leaves, a part for each eight outputs
@@ -139,13 +139,12 @@ def _write_terms(tests: np.ndarray, cuts: np.ndarray, pool: np.ndarray, plan: Pl
         n_levels, first = plan.n_levels[feature], n_edges
         for question in range(plan.question_starts[feature], plan.question_starts[feature + 1]):
             test, cut = tests[question], cuts[question]
-            # Each term is written, and kept if the answer changes there. It starts as that of the missing.
+            # The answer starts as that of the missing. Each term is written, and kept if it changes the answer.
             right, terms[at] = test & MISSING_LEFT == 0, WORDS
             at += right
             for level in range(n_levels):
-                before, right = right, goes_right(cut, test, pool, 1.0 * level)
                 terms[at] = (level + 2) * WORDS
-                at += right != before
+                at += goes_right(cut, test, pool, 1.0 * level) != right
             if not n_levels:
                 for edge in (-np.inf, cut):
                     if n_edges == first or edge > edges[n_edges - 1]:
