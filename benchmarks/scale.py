@@ -75,7 +75,7 @@ def xgboost(client, X, y, trees):
 
 
 def cluster():
-    options = {"host": LOOPBACK, "dashboard_address": None, "silence_logs": logging.ERROR}
+    options = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "silence_logs": logging.ERROR}
     return LocalCluster(n_workers=2, threads_per_worker=1, **options)
 
 
@@ -85,23 +85,25 @@ def peers(options):
         small, large, seconds = table(100_000), table(options.rows), {}
         for fit in (sapwood_boost, lightgbm, lightgbm_quantized, xgboost):
             fit(client, *small, 2)  # imports, and compiled kernels
+            before = sum(client.run(time.process_time).values())
             seconds[fit], model = timed(fit, client, *large, 100)
+            busy = sum(client.run(time.process_time).values()) - before
             loss = log_loss(y_test, model.predict_proba(X_test))
-            print(f"{fit.__name__}: {seconds[fit]:.1f} s, log loss {loss:.4f}", flush=True)
+            print(f"{fit.__name__}: {seconds[fit]:.1f} s ({busy:.1f} s on a core), log loss {loss:.4f}", flush=True)
     ours = seconds.pop(sapwood_boost)
     fastest = min(seconds, key=seconds.get)
     print(f"{options.rows:,} × {COLUMNS}, 100 trees: {seconds[fastest] / ours:.1f}× {fastest.__name__}")
 
 
 def _count_exchanges():
-    gather, tally = PeerRelay.gather, np.zeros(3)
+    trade, tally = PeerRelay.trade, np.zeros(3)
 
-    def counted(relay, mine):
-        start, every = time.perf_counter(), gather(relay, mine)
+    def counted(relay, mine, *seats):
+        start, every = time.perf_counter(), trade(relay, mine, *seats)
         tally[:] += 1, mine.nbytes, time.perf_counter() - start
         return every
 
-    PeerRelay.gather, PeerRelay.tally = counted, tally
+    PeerRelay.trade, PeerRelay.tally = counted, tally
 
 
 def traffic(options):
@@ -117,7 +119,7 @@ def traffic(options):
                 totals.append([*(np.array([*client.run(lambda: PeerRelay.tally).values()]) - before).mean(0), seconds])
             exchanges, sent, waited, seconds = np.subtract(totals[2], totals[1]) / 20
             print(f"{rows:,} rows: {totals[1][3] - 2 * seconds:.1f} s to start, and for each tree")
-            print(f"  {exchanges:.1f} exchanges, and {sent / 1e6:.2f} MB to each peer")
+            print(f"  {exchanges:.1f} exchanges, and {sent / 1e6:.2f} MB sent by each worker")
             print(f"  {seconds * 1000:.0f} ms, of which {waited * 1000:.0f} in exchanges")
 
 

@@ -8,6 +8,8 @@ import signal
 import sys
 import time
 from itertools import product
+from queue import SimpleQueue
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -23,8 +25,10 @@ import sapwood
 from sapwood.analysis.problem import infer_task
 from sapwood.cli.main import main
 from sapwood.cluster import boosting, stripes
+from sapwood.cluster.peers import PeerRelay
 from sapwood.errors import ClusterError, InputError
 from sapwood.kernels.progress import watching
+from sapwood.kernels.threads import thread_map
 
 X, AMOUNT, LABEL = mixed_table(4000)
 ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "silence_logs": logging.CRITICAL}
@@ -207,6 +211,22 @@ def test_real_tables_give_the_local_models_with_and_without_a_death(shared, n_wo
                 with watching(lambda *_, deaths=deaths: deaths and kill_a_worker(deaths.pop())):
                     assert same_model(local, clone(model).fit(table, y)) and not deaths
                 client.wait_for_workers(n_workers, 60)
+
+
+@pytest.mark.parametrize("size", range(2, 10))
+def test_any_number_of_peers_add_up_their_integers(size):
+    mail = {pair: SimpleQueue() for pair in product(range(size), repeat=2)}
+
+    def add(seat):
+        def trade(mine, receivers, senders):
+            for other in receivers:
+                mail[seat, other].put(mine)
+            return [mail[other, seat].get(timeout=60) for other in senders]
+
+        return PeerRelay.add(SimpleNamespace(_addresses=range(size), _seat=seat, trade=trade), np.array([10**seat]))
+
+    assert np.ravel(thread_map(add, range(size), size)).tolist() == [int("1" * size)] * size
+    assert all(box.empty() for box in mail.values())
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -31,36 +31,57 @@ class PeerRelay(Relay):
         self._worker, self._crew, self._addresses, self._seat = get_worker(), crew, addresses, seat
         self._worker.handlers[_OPERATION] = _receive
         self._others = [other for other in range(len(addresses)) if other != seat]
-        self._inboxes = [_inboxes.setdefault((crew, other, seat), SimpleQueue()) for other in self._others]
-        self._comms: list[Comm] = []
+        self._inboxes = {other: _inboxes.setdefault((crew, other, seat), SimpleQueue()) for other in self._others}
+        self._comms: dict[int, Comm] = {}
 
     def connect(self) -> None:
         async def open_all() -> None:
             for other in self._others:
-                self._comms.append(await connect(self._addresses[other], **self._worker.connection_args))
-                greeting = {"op": _OPERATION, "reply": False, "crew": self._crew, "seats": [self._seat, other]}
-                await self._comms[-1].write(greeting)
+                self._comms[other] = comm = await connect(self._addresses[other], **self._worker.connection_args)
+                await comm.write({"op": _OPERATION, "reply": False, "crew": self._crew, "seats": [self._seat, other]})
 
         self._finish(self._start(open_all()))
 
     def close(self) -> None:
-        """Hang up, which makes every peer's next ``gather`` raise."""
-        for comm in self._comms:
+        """Hang up, which makes any peer that waits for this one raise."""
+        for comm in self._comms.values():
             self._worker.loop.add_callback(comm.abort)
 
     def gather(self, mine: np.ndarray) -> list[np.ndarray]:
-        async def send(message: bytes) -> None:
-            for comm in self._comms:
-                await comm.write(message)
-
-        sending, every = self._start(send(mine.tobytes())), []
-        for other, inbox in zip(self._others, self._inboxes, strict=True):
-            if (message := inbox.get()) is None:
-                raise WorkerLostError(f"{self._addresses[other]} hung up")
-            every.append(np.frombuffer(message, mine.dtype).reshape(-1, *mine.shape[1:]))
-        self._finish(sending)
+        every = self.trade(mine, self._others, self._others)
         every.insert(self._seat, mine)
         return every
+
+    def add(self, integers: np.ndarray) -> np.ndarray:
+        """Add in pairs, then in pairs of pairs, so that 32 workers send 5 histograms each and not 31.
+
+        A seat past the last power of two hands its integers to one before that, and gets the total back.
+        """
+        steps = len(self._addresses).bit_length() - 1
+        twin = [seat for seat in [self._seat ^ 1 << steps] if seat < len(self._addresses)]
+        if self._seat >> steps:
+            return self.trade(integers, twin, twin)[0]
+        total = sum(self.trade(integers, [], twin), integers) if twin else integers
+        for partner in (self._seat ^ 1 << step for step in range(steps)):
+            total = total + self.trade(total, [partner], [partner])[0]
+        if twin:
+            self.trade(total, twin, [])
+        return total
+
+    def trade(self, mine: np.ndarray, receivers: list[int], senders: list[int]) -> list[np.ndarray]:
+        """Send an array to some seats, and return those of some others, which differ from it in length at most."""
+
+        async def send(message: bytes) -> None:
+            for other in receivers:
+                await self._comms[other].write(message)
+
+        sending, theirs = self._start(send(mine.tobytes())), []
+        for other in senders:
+            if (message := self._inboxes[other].get()) is None:
+                raise WorkerLostError(f"{self._addresses[other]} hung up")
+            theirs.append(np.frombuffer(message, mine.dtype).reshape(-1, *mine.shape[1:]))
+        self._finish(sending)
+        return theirs
 
     def _start(self, work: Coroutine[Any, Any, None]) -> Future:
         return asyncio.run_coroutine_threadsafe(work, self._worker.loop.asyncio_loop)
