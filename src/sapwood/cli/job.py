@@ -136,7 +136,7 @@ def _helper(table: AnyFrame, name: str | None, option: str) -> pd.Series | None:
 def _count_gaps(X: AnyFrame) -> np.ndarray:
     """Return each column's missing values, without a mask as large as the table."""
     if isinstance(X, FileFrame):
-        return np.array([X[name].isna().sum() for name in X.columns])
+        return X.count_missing()
     runs = spans(len(X), _MASK_CELLS // max(X.shape[1], 1) + 1)
     return np.sum([X.iloc[start:stop].isna().to_numpy(bool).sum(axis=0) for start, stop in runs], axis=0)
 
@@ -179,7 +179,7 @@ def _as_classes(y: pd.Series) -> pd.Series:
 def _describe(X: AnyFrame, y: pd.Series, classify: bool, schema: Schema, gaps: int) -> None:
     if ignored := [column.name for column in schema.columns if column.kind == "ignored"]:
         screen.note(f"Left out {listed(ignored)}: text that differs on nearly every row, as a name or an id does.")
-    if numbered := [name for name in X.columns[:1000] if _numbers_rows(X[name])]:
+    if numbered := [c.name for c in schema.columns[:1000] if c.kind == "number" and _numbers_rows(X[c.name])]:
         screen.note(f"{listed(numbered)} seems to number the rows. If so, leave it out with --drop.")
     kinds = Counter(_KIND_WORDS.get(c.kind, "categorical") for c in schema.columns if c.kind != "ignored")
     parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()) or "none"

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sapwood.data.files import kinds
 from sapwood.data.files.conventions import Conventions, Reading
@@ -96,6 +97,12 @@ class FileFrame(PartedFrame):
         fewer._places = {name: found for name, found in self._places.items() if name not in columns}
         fewer.head = self.head.drop_columns(list(set(columns)))
         return fewer
+
+    def count_missing(self) -> np.ndarray:
+        def count(part: pa.Table) -> np.ndarray:
+            return np.array([pc.sum(column.is_null(nan_is_null=True), min_count=0).as_py() for column in part.columns])
+
+        return sum(self.parts().map(count))
 
     def __getitem__(self, key: str | pd.Series) -> Any:
         if not isinstance(key, str):
