@@ -102,7 +102,7 @@ class FileFrame(PartedFrame):
         def count(part: pa.Table) -> np.ndarray:
             return np.array([pc.sum(column.is_null(nan_is_null=True), min_count=0).as_py() for column in part.columns])
 
-        return sum(self.parts().map(count))
+        return np.sum([*self.parts().map(count)], axis=0)
 
     def __getitem__(self, key: str | pd.Series) -> Any:
         if not isinstance(key, str):
