@@ -48,6 +48,8 @@ def by_partition(method: F) -> F:
 
     @wraps(method)
     def dispatch(model: Any, X: Any, *args: Any, **options: Any) -> Any:
+        if type(X) is np.ndarray and not args and not options:  # the checks below are a tenth of a one-row call
+            return method(model, X)
         if isinstance(X, PartedFrame):
             own = getattr(model, method.__name__)
             return np.concatenate([*X.parts().map(lambda part: own(part, *args, **options))])

@@ -5,6 +5,7 @@ values, codes are exact ranks. A column takes one, two or four bytes a row, as i
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,15 +62,18 @@ def place_bins(
     """Return the bins of ``make_codes``, as the codes of no rows."""
     n, p = table.n_rows, table.n_columns
     bin_rows = bin_rows or n
-    sampled = max_bins is not None and bin_rows > max(_SAMPLE, 8 * max_bins)
-    sample = table.columns_at(_sample_rows(bin_rows, max(_SAMPLE, 8 * (max_bins or 0))) if sampled else slice(bin_rows))
+    n_sample = bin_rows if max_bins is None else min(bin_rows, max(_SAMPLE, 8 * max_bins))
+    sampled, threads = n_sample < bin_rows, threads if n > 4000 and n * p > 50_000 else 1
+    sample = table.columns_at(_sample_rows(bin_rows, n_sample) if sampled else slice(bin_rows))
 
-    def bins_of(j: int) -> tuple[np.ndarray, np.ndarray]:
+    def bins_of(j: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if n_levels[j]:
             return np.empty(0), np.empty(0)
-        return find_bins(sample(j), max_bins or n, 0.0 if shifts is None else float(shifts[j]))
+        return find_bins(values, max_bins or n, 0.0 if shifts is None else float(shifts[j]))
 
-    lows, edges = zip(*thread_map(bins_of, range(p), threads if n > 4000 and n * p > 50_000 else 1), strict=True)
+    bands = spans(p, max(1, min(16, p // (2 * threads), 16 * _SAMPLE // n_sample)))
+    found = thread_map(lambda band: list(map(bins_of, range(*band), sample(*band))), bands, threads)
+    lows, edges = zip(*chain.from_iterable(found), strict=True)
     sizes = np.array([low.size for low in lows])
     columns = np.zeros(p, COLUMN)
     columns["first"] = np.cumsum(sizes) - sizes

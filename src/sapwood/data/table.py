@@ -4,7 +4,7 @@ A *layout* has a row for each column: the address of its first cell, the bytes b
 So frames, C and Fortran arrays, float32 and float64 all share one compiled kernel and need no copy.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,12 @@ class Table:
     def column(self, index: int) -> np.ndarray:
         return self._columns[index]
 
-    def columns_at(self, rows: np.ndarray | slice) -> Callable[[int], np.ndarray]:
-        """Return a function that gives any column's values in these rows."""
-        return lambda index: self.column(index)[rows]
+    def columns_at(self, rows: np.ndarray | slice) -> Callable[[int, int], Iterable[np.ndarray]]:
+        """Return a function that gives the values in these rows of the columns from a start to a stop."""
+        matrix = getattr(self, "_columns", None)
+        if isinstance(matrix, np.ndarray) and matrix.strides[0] < matrix.strides[1]:  # neighbours share cache lines
+            return lambda start, stop: np.ascontiguousarray(matrix[start:stop].T[rows]).T
+        return lambda start, stop: (self.column(j)[rows] for j in range(start, stop))
 
     def each(self, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
         """Yield ``function(table, *by_row)`` for each part of the rows. The arrays' last axis is the rows.

@@ -11,6 +11,7 @@ from sapwood.kernels.machine import I32, call
 from sapwood.kernels.simd import Vector, join_vectors, take_lanes
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # which are part of the cache's key
+COMPRESSES_BYTES = "+avx512vbmi2" in _FEATURES
 TABLE_BYTES = 128 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 0  # that `permute` takes, if any
 
 

@@ -8,24 +8,12 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from sapwood.kernels.compile import inline, u64
-from sapwood.kernels.machine import I32, call, trailing_zeros
+from sapwood.kernels.lookup import COMPRESSES_BYTES, gather
+from sapwood.kernels.machine import call, count_ones, trailing_zeros
 from sapwood.kernels.simd import Vector, load, resize, shuffler, store, where
 
 _FIRST, _SECOND, _THIRD, _FOURTH = (shuffler(*range(first, first + 16)) for first in range(0, 64, 16))
 _POWERS = np.array([1 << k % 8 for k in range(16)], np.uint8)
-
-
-@intrinsic
-def _count(typing: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
-
-
-@intrinsic
-def _compresses_quickly(typing: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return ir.IntType(1)("+avx512vbmi2" in context.codegen().magic_tuple()[2].split(","))
-
-    return types.boolean(), build
 
 
 @intrinsic
@@ -43,8 +31,8 @@ def _places(typing: Any, mask: Any) -> Any:
 @inline
 def append_rows(rows: np.ndarray, n: int, first: int, mask: int) -> int:
     """Write the set's rows, counted from ``first``, to ``rows[n:]`` and return the new end. Overwrites 64 at most."""
-    count = _count(mask)
-    if _compresses_quickly():
+    count = count_ones(mask)
+    if COMPRESSES_BYTES:
         places = _places(mask)
         store(rows, n, resize(_FIRST(places, places), np.uint32) + first)
         if count > 16:
@@ -58,24 +46,9 @@ def append_rows(rows: np.ndarray, n: int, first: int, mask: int) -> int:
     return n + count
 
 
-@intrinsic
-def _look_up(typing: Any, table: Any, indices: Any) -> Any:
-    """Take lanes of a vector by a vector of indices. LLVM makes byte shuffles of this on x86 and on ARM."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        taken = ir.Constant(args[1].type, None)
-        for k in map(I32, range(indices.lanes)):
-            taken = builder.insert_element(
-                taken, builder.extract_element(args[0], builder.extract_element(args[1], k)), k
-            )
-        return taken
-
-    return indices(table, indices), build
-
-
 @inline
 def members(codes: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """Return which of a vector of bytes have their bit set among 32 bytes of flags."""
+    """Return which of a vector of bytes have their bit set among 32 bytes of flags. Each step is a byte shuffle."""
     place = codes >> 3 & 15
-    byte = where(codes < 128, _look_up(load(flags, 0, 16), place), _look_up(load(flags, 16, 16), place))
-    return byte & _look_up(load(_POWERS, 0, 16), codes & 7) != 0
+    byte = where(codes < 128, gather(load(flags, 0, 16), place), gather(load(flags, 16, 16), place))
+    return byte & gather(load(_POWERS, 0, 16), codes & 7) != 0
