@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours: collecting among the libraries' objects took a third of a short run
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
-        os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")  # Arrow would claim 1 GiB of any ulimit at once
+        os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "0")  # or Arrow keeps gigabytes of a ulimit for itself
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Ending by an exception removes a half-written file.

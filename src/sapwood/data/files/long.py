@@ -121,10 +121,9 @@ def read_any_length(
         first = _take_rows(blocks, MOST_CELLS // len(wanted) + 1)
         if sum(map(len, first)) * len(wanted) <= MOST_CELLS:
             return read_blocks(source, first, wanted, labels, options), source.notes
+        pa.set_memory_pool(pa.system_memory_pool())  # which hands a column's room back, and reuses a part's
         unread = _shelve(source, chain(_emptying(first), blocks), wanted)
-        table = _read_columns(unread, labels, options)
-    pa.default_memory_pool().release_unused()
-    return table, source.notes
+        return _read_columns(unread, labels, options), source.notes
 
 
 class _Unread(NamedTuple):
