@@ -133,7 +133,8 @@ def test_a_noise_column_of_many_levels_does_not_rank_high(run, family):
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=900), [f"level {k}" for k in rng.integers(0, 60, 900)]
     pd.DataFrame({"noise": noise, "x": x, "y": x + 1.5 * rng.normal(size=900)}).to_csv("t.csv", index=False)
-    listed = run(f"fit t.csv -t y -m {family} --set n_estimators=60 -o m").out.partition("Most important")[2]
+    forced = "--set n_estimators=60 --set max_features=1"  # so that the trees do split on the noise
+    listed = run(f"fit t.csv -t y -m {family} {forced} -o m").out.partition("Most important")[2]
     facts = run("show m --json").json()
     first, second = facts["ranking"]
     assert facts["importance"]["noise"] > 0.2  # by gain
