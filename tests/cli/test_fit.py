@@ -128,13 +128,12 @@ def test_test_rows_are_weighted_if_they_have_the_column(run, seats):
         assert ("not weighted" in outcome.err) == (weight is None)
 
 
-@pytest.mark.parametrize("family", ["forest", "boost"])
+@pytest.mark.parametrize("family", ["forest --set max_features=1", "boost"])
 def test_a_noise_column_of_many_levels_does_not_rank_high(run, family):
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=900), [f"level {k}" for k in rng.integers(0, 60, 900)]
     pd.DataFrame({"noise": noise, "x": x, "y": x + 1.5 * rng.normal(size=900)}).to_csv("t.csv", index=False)
-    forced = "--set n_estimators=60 --set max_features=1"  # so that the trees do split on the noise
-    listed = run(f"fit t.csv -t y -m {family} {forced} -o m").out.partition("Most important")[2]
+    listed = run(f"fit t.csv -t y -m {family} --set n_estimators=60 -o m").out.partition("Most important")[2]
     facts = run("show m --json").json()
     first, second = facts["ranking"]
     assert facts["importance"]["noise"] > 0.2  # by gain
