@@ -1,7 +1,8 @@
 """Time fitting and prediction beside the peers, interleaved, and print ratios beside test loss.
 
-A ratio is the fastest peer's time over sapwood's. Each time is the best of the repeats; a peer that is
-over three times slower than the fastest peer to fit is not repeated.
+A ratio is the fastest peer's time over sapwood's: of all peers, and of those whose loss is at most 1% over that of
+LightGBM or scikit-learn. Each time is the best of the repeats; a peer that is over three times slower than the
+fastest peer to fit is not repeated.
 """
 
 import argparse
@@ -64,7 +65,7 @@ def main():
             args.threads,
             1,
         )
-        print(f"\n| {family} | Fit, s | Fit | Batch | One row | Loss |\n| --- | --- | --- | --- | --- | --- |")
+        print(f"\n| {family} | Fit, s | Fit | Fit, at equal loss | Batch | One row | Loss |\n|" + " --- |" * 7)
         ratios = []
         for w in WORKLOADS:
             if w.name not in args.workloads or not (w.rows or args.tables):
@@ -77,7 +78,10 @@ def main():
                 ratios.append(results[peer][key] / ours[key])
                 cells.append(f"{ratios[-1]:.1f}× {peer.__name__.removesuffix('_' + family)}")
             reference = results[contestants[:2][-1]]
-            ratios.append(reference["fit"] / ours["fit"])
+            equals = [c for c in contestants[1:] if results[c]["loss"] <= 1.01 * reference["loss"]] or contestants
+            peer = min(equals, key=lambda c: results[c]["fit"])
+            ratios += [results[peer]["fit"] / ours["fit"], reference["fit"] / ours["fit"]]
+            cells.insert(1, f"{ratios[-2]:.1f}× {peer.__name__.removesuffix('_' + family)}")
             print(
                 f"| {w.name} | {ours['fit']:.3f} | {' | '.join(cells)} | {ours['loss'] / reference['loss']:.3f} |",
                 flush=True,
@@ -85,9 +89,9 @@ def main():
             for contestant, r in results.items() if args.detail else ():
                 times = f"{r['fit']:8.3f} s{r['batch'] * 1e3:9.2f} ms{r['row'] * 1e6:8.0f} µs"
                 print(f"    {contestant.__name__:20}{times}  {r['loss']:.5g}")
-        means = np.exp(np.log(ratios).reshape(-1, 4).mean(axis=0))
-        print(f"| Geometric mean | | {means[0]:.1f}× | {means[1]:.1f}× | {means[2]:.1f}× | |")
-        print(f"\nFit against {contestants[:2][-1].__name__} alone: {means[3]:.1f}×")
+        means = np.exp(np.log(ratios).reshape(-1, 5).mean(axis=0))
+        print(f"| Geometric mean | | {means[0]:.1f}× | {means[3]:.1f}× | {means[1]:.1f}× | {means[2]:.1f}× | |")
+        print(f"\nFit against {contestants[:2][-1].__name__} alone: {means[4]:.1f}×")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def choose_grid(data: Data, threads: int) -> tuple[int, int]:
 
     def cost(grid: tuple[int, int]) -> float:
         shards, bands = grid
-        merging = 60 * n_cells / bands if shards > 1 else 0
+        merging = 130 * n_cells / bands if shards > 1 else 0
         return (n_rows * (4 * math.ceil(p / bands) + 14) + 16 * n_entries) / shards + merging
 
     return min(((shards, threads // shards) for shards in range(1, min(threads, data.positions.size) + 1)), key=cost)
