@@ -122,6 +122,7 @@ class Booster:
 
     def _resize_team(self, threads: int) -> None:
         scores, given, scales = self._team.scores, self._team.given, self._desks[0].scales
+        del self._team, self._desks  # there may be no room for two
         team, desks = new_team(self._data, self._settings, self._objective, self.n_outputs, threads)
         self._team = team._replace(scores=scores, given=given)
         self._desks = [desk._replace(scales=scales.copy()) for desk in desks]
