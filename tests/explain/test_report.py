@@ -99,7 +99,7 @@ def test_training_error_never_passes_for_test_error(model, rows):
     assert scores["model"].error > 0.98 * scores["constant"].error
 
 
-def test_offsets_count_in_the_errors_the_baseline_and_the_ranking():
+def test_offsets_count_in_the_errors_the_baseline_and_the_ranking(tmp_path):
     rng = np.random.default_rng(0)
     X, offset = rng.normal(size=(800, 2)), rng.normal(size=800) * 10
     y = offset + X[:, 0] + rng.normal(size=800) / 10
@@ -114,6 +114,10 @@ def test_offsets_count_in_the_errors_the_baseline_and_the_ranking():
     assert evaluation.plot(kind="curve").get_xlabel() == "rounds"
     assert sapwood.importance(model, method="permutation", **new).table["se"].iloc[0] < 0.3
     assert "The offset alone is off by" in text_of(sapwood.report(model, **new).html, "answer")
+    model.save(tmp_path / "model")
+    for score in (sapwood.evaluate, sapwood.report):
+        with pytest.raises(sapwood.InputError, match="was fitted with an offset"):
+            score(sapwood.load(tmp_path / "model"), X[600:], y[600:])
     with pytest.raises(sapwood.InputError, match="offset is for boosted models"):
         sapwood.evaluate(sapwood.TreeRegressor().fit(X, y), **new)
 

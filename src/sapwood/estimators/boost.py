@@ -86,9 +86,11 @@ class Boost(Estimator):
         "warm_start": allow.FLAG,
     }
     _saved = (*Estimator._saved, "learning_rate_", "round_ends_", "held_out_prediction_", "_history", "_calibration")
+    _saved += ("has_offset_",)
 
     round_ends_: np.ndarray
     learning_rate_: float
+    has_offset_: bool
     held_out_prediction_: np.ndarray | None
     _history: np.ndarray
     _calibration: Any
@@ -156,6 +158,7 @@ class Boost(Estimator):
             "learning_rate_": result.rate,
             "round_ends_": round_ends,
             "held_out_prediction_": held_out,
+            "has_offset_": bool(problem.offset.any()),
             "_history": history,
             "_calibration": None if training.n_classes else calibrate_intervals(problem, result, seed),
         }
@@ -167,6 +170,7 @@ class Boost(Estimator):
         is_rising = (np.diff(self.round_ends_, prepend=0) > 0).all()
         require(is_rising and self.round_ends_[-1] == self.ensemble_.trees.n_trees, "the rounds do not match the trees")
         require(self.ensemble_.link != "shares" and self.ensemble_.divisor == 1, "its trees are not boosted")
+        require(isinstance(self.has_offset_, bool), "has_offset is not true or false")
         allow.check("learning_rate_", self.learning_rate_, allow.POSITIVE)
         if self.held_out_prediction_ is not None:
             self._require_training_predictions(self.held_out_prediction_)

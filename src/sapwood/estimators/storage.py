@@ -54,7 +54,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         for name in content["parameters"].keys() - model.get_params():
             raise ValueError(f"this sapwood, {sapwood.__version__}, has no parameter {name!r}; a newer one may")
         model.set_params(**content["parameters"])._check_parameters()
-        model.__dict__.update({name: content["fitted"][name.strip("_")] for name in model._saved}, ensemble_=ensemble)
+        fitted = {"has_offset": False, **content["fitted"]}  # which release 0.1.0 did not record
+        model.__dict__.update({name: fitted[name.strip("_")] for name in model._saved}, ensemble_=ensemble)
         n_classes = 0
         if isinstance(model, Classifier):
             model.classes_ = _checked_classes(content["classes"])

@@ -54,6 +54,8 @@ def read_rows(model: Estimator, X: Any) -> Table:
 
 
 def read_offset(model: Any, offset: Any, n_rows: int) -> np.ndarray | None:
+    if offset is None and getattr(model, "has_offset_", False):
+        raise InputError("This model was fitted with an offset. Give offset= for these rows too, or offset=0 for none.")
     if offset is None:
         return None
     if not isinstance(model, Boost):
