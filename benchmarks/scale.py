@@ -52,14 +52,11 @@ def sapwood_boost(client, X, y, trees):
     return sapwood.BoostClassifier(trees).fit(X, y)
 
 
-def lightgbm(client, X, y, trees, **extra):
+def lightgbm(client, X, y, trees):
+    """Not with use_quantized_grad, with which 4.7 fails a check of its own on a cluster."""
     from lightgbm import DaskLGBMClassifier
 
-    return DaskLGBMClassifier(n_estimators=trees, verbose=-1, **extra).fit(X, y).to_local()
-
-
-def lightgbm_quantized(client, X, y, trees):
-    return lightgbm(client, X, y, trees, use_quantized_grad=True)
+    return DaskLGBMClassifier(n_estimators=trees, verbose=-1).fit(X, y).to_local()
 
 
 def xgboost(client, X, y, trees):
@@ -83,7 +80,7 @@ def peers(options):
     X_test, y_test = part(0, 200_000)
     with cluster() as workers, Client(workers) as client:
         small, large, seconds = table(100_000), table(options.rows), {}
-        for fit in (sapwood_boost, lightgbm, lightgbm_quantized, xgboost):
+        for fit in (sapwood_boost, lightgbm, xgboost):
             fit(client, *small, 2)  # imports, and compiled kernels
             before = sum(client.run(time.process_time).values())
             seconds[fit], model = timed(fit, client, *large, 100)
