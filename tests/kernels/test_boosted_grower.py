@@ -137,6 +137,22 @@ def test_packed_cells_do_not_overflow_on_lopsided_rows(monkeypatch, loss, weight
     assert packed == pytest.approx(model.fit(X, y, weight).predict(X), rel=1e-3)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", lambda y, raw: (raw - y, np.ones(y.size))])
+def test_huge_targets_in_a_long_table_do_not_drown_the_small_ones(loss):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(12_000, 2))
+    y = np.where(X[:, 0], rng.exponential(1e6, len(X)), 1 + X[:, 1])
+    model = sapwood.BoostRegressor(100, learning_rate=0.5, loss=loss).fit(X, y, rng.uniform(0.5, 2, len(X)))
+    assert model.predict([[0, 0], [0, 1]]) == pytest.approx([1, 2], abs=0.01)
+
+
+@pytest.mark.parametrize("l2", [1e135, 1e140, 1e300])
+def test_a_huge_penalty_gives_a_constant_that_can_be_saved(tmp_path, l2):
+    X, y = messy_table(np.random.default_rng(0), 200)
+    sapwood.BoostRegressor(2, l2_regularization=l2).fit(X, y).save(tmp_path / "model")
+    assert sapwood.load(tmp_path / "model").predict(X) == pytest.approx(y.mean())
+
+
 class Neighbour(Relay):
     """A thread that stands for a process."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.gradients import weights_at
 from sapwood.engine.boost.histograms import COUNTED, H_BITS, ROUNDED, WHOLE, fields
-from sapwood.engine.boost.losses import HUBER, PINBALL, SQUARED
+from sapwood.engine.boost.losses import HUBER, LOGISTIC, PINBALL, SOFTMAX, SQUARED
 from sapwood.engine.boost.state import HELD_LOSS, HELD_OUT, SUM_G, SUM_H, TRAIN_LOSS, TRAINS, Data, Desk, Settings, Team
 from sapwood.engine.scan import SUM_BITS, as_integers, weight_bits
 from sapwood.kernels.compile import i64, inline, u64
@@ -31,7 +31,8 @@ def choose_cells(
     tops = 2.0 ** ((_PAIRED_BITS if paired else SUM_BITS) - 1), 2.0 ** (weight_bits(n_rows) - 1)
     if kind in (SQUARED, PINBALL, HUBER) and not n_weighted:
         return COUNTED if n_rows >= _COUNTED_ROWS else WHOLE, tops, math.inf
-    if paired or n_rows < _ROUNDED_ROWS or n_light > n_rows / 50:
+    may_round = kind in (LOGISTIC, SOFTMAX, PINBALL)  # where gradients have no bound, large ones would drown the rest
+    if paired or not may_round or n_rows < _ROUNDED_ROWS or n_light > n_rows / 50:
         return WHOLE, tops, math.inf
     return ROUNDED, (n_rows * _ROUNDED_MEAN, min(n_rows * _ROUNDED_MEAN, tops[1])), 2.0**H_BITS - 2
 

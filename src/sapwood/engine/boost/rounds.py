@@ -4,12 +4,7 @@ import numpy as np
 
 from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.cells import rescale, write_cells
-from sapwood.engine.boost.gradients import (
-    draw_directions,
-    fill_block,
-    fill_probabilities,
-    project_block,
-)
+from sapwood.engine.boost.gradients import draw_directions, fill_block, fill_probabilities, project_block
 from sapwood.engine.boost.grower import grow_tree
 from sapwood.engine.boost.histograms import COUNTED, ROUNDED
 from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
@@ -35,6 +30,7 @@ from sapwood.kernels.threads import meet
 from sapwood.model.nodes import Trees
 
 _LEAST_HESSIAN = 1e-3  # in a leaf, for the losses whose hessian can vanish
+_MOST_L2 = 1e100  # in the cells' units; more chooses the same splits, but overflows their scores
 
 
 @kernel
@@ -79,7 +75,7 @@ def run_rounds(
             root.depth, root.left, root.leaf, root.slot = 0, -1, 0, 0
             root.gain, root.low, root.high = 0.0, -np.inf, np.inf
             least = _LEAST_HESSIAN * scales[1] if objective.max_step < np.inf else 0.0
-            l2, paired = settings.l2 * scales[1], settings.vector_leaves
+            l2, paired = min(settings.l2 * scales[1], _MOST_L2), settings.vector_leaves
             terms = Terms(data.count_bits, settings.min_rows, least, l2, paired, 0, -np.inf, np.inf)
             n_nodes = grow_tree(thread, rows, draw(round_key, k + 2), terms, data, settings, team, desk)
             if n_nodes == 0:
