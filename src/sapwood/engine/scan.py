@@ -32,6 +32,7 @@ TIE = 1e-9  # gains this near, as a share, are equal, and the first one wins
 _MAGIC = 1.5 * 2.0**52
 _MAGIC_BITS = int(np.float64(_MAGIC).view(np.int64))
 _ONE_CELL_UP, _TWO_CELLS_UP, _LAST_CELL = shuffler(*range(6, 14)), shuffler(*range(4, 12)), shuffler(*[6, 7] * 4)
+_ONE_UP, _TWO_UP, _FOUR_UP = (shuffler(*range(8 - step, 16 - step)) for step in (1, 2, 4))
 _EVEN, _ODD = shuffler(*range(0, 16, 2)), shuffler(*range(1, 16, 2))
 
 
@@ -84,6 +85,15 @@ def unpair(g: int) -> tuple[int, int]:
 
 
 @inline
+def run_up_lanes(integers: np.ndarray) -> np.ndarray:
+    """Return the running sums of eight lanes."""
+    zero = splat(i64(0), 8)
+    integers += _ONE_UP(zero, integers)
+    integers += _TWO_UP(zero, integers)
+    return integers + _FOUR_UP(zero, integers)
+
+
+@inline
 def run_up(cells: np.ndarray, first: int, count: int, running: Running) -> None:
     """Write the running sums of ``count`` cells, eight at a time. Reads up to seven cells too many."""
     zero = before = splat(i64(0), 8)
@@ -125,8 +135,8 @@ def best_cut(
             if not terms.min_weight < 0:  # in this form, `abs` in a caller settles it at compile time
                 valid = valid & (minimum(a, b) >= terms.min_weight + terms.l2)
             if terms.paired:
-                second = (g << 32) >> 32
-                d = as_floats((g - second) >> 32) * weight - a * node_g
+                first, second = unpair(g)
+                d = as_floats(first) * weight - a * node_g
                 e = as_floats(second) * weight - a * other_g
                 score = (d * d + e * e) / (a * b)
             elif bounded:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sapwood.engine.boost.layout import ALONE, LOW, SPARSE
 from sapwood.engine.boost.state import Data, Desk
-from sapwood.engine.scan import Running, run_up
+from sapwood.engine.scan import Running, run_up, run_up_lanes
 from sapwood.kernels.compile import Record, i64, inline, routine, u64
 from sapwood.kernels.machine import address_of, prefetch
 from sapwood.kernels.scatter import STRIDE, add_by_code
@@ -20,7 +20,6 @@ from sapwood.kernels.simd import lane, load, shuffler, splat, store
 
 COUNT_BITS, H_BITS = 12, 25  # of a packed cell
 AHEAD = 16  # rows; a list of them has that much room to spare
-_ONE_UP, _TWO_UP, _FOUR_UP = (shuffler(*range(8 - step, 16 - step)) for step in (1, 2, 4))
 _LAST, _FRONT, _BACK = shuffler(*[7] * 8), shuffler(0, 1), shuffler(2, 3)
 
 # How cells are kept. With COUNTED every `h` is 1, so the count stands for it and `g` keeps all its digits.
@@ -178,11 +177,8 @@ def unpack(packed: np.ndarray, packing: int, count_bits: int) -> tuple[np.ndarra
 def _empty_packed(scratch: np.ndarray, packing: int, count_bits: int, on_top: bool, sums: Running) -> None:
     zero, before = splat(i64(0), 8), splat(-scratch[0], 8)
     for k in range(0, sums.g.size, 8):
-        packed = load(scratch, k, 8)
+        packed = run_up_lanes(load(scratch, k, 8))
         store(scratch, k, zero)
-        packed += _ONE_UP(zero, packed)
-        packed += _TWO_UP(zero, packed)
-        packed += _FOUR_UP(zero, packed)
         packed, before = packed + before, before + _LAST(packed, packed)
         g, h = unpack(packed, packing, count_bits)
         if on_top:

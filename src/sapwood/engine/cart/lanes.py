@@ -1,8 +1,8 @@
 """Searching a small node on eight columns at once, one in each lane of a vector.
 
 Most nodes of a deep tree are small, and a histogram for each column would cost them more than their rows do. So
-their rows are sorted. An *item* is a row's key above its position in the node. A number
-with missing values takes two lanes, which sort them last and first.
+their rows are sorted. An *item* is a row's key above its position in the node. A number with missing values takes
+two lanes, which sort them last and first.
 """
 
 import numpy as np

@@ -7,12 +7,10 @@ import numpy as np
 
 from sapwood.engine.cart.means import Finding
 from sapwood.engine.cart.state import TABLE_CELLS, ClassRoom
-from sapwood.engine.scan import TIE, Terms, as_floats
+from sapwood.engine.scan import TIE, Terms, as_floats, run_up_lanes
 from sapwood.kernels.compile import i64, inline, u64
 from sapwood.kernels.machine import trailing_zeros
-from sapwood.kernels.simd import bits, largest, load, maximum, shuffler, splat, store, where
-
-_UP_ONE, _UP_TWO, _UP_FOUR = (shuffler(*range(8 - lanes, 16 - lanes)) for lanes in (1, 2, 4))
+from sapwood.kernels.simd import bits, largest, load, maximum, splat, store, where
 
 
 @inline
@@ -44,10 +42,7 @@ def cut_tallies(
     for key in range(0, width, 8):
         h, squares = zero, splat(0.0, 8)
         for c in range(k):
-            sums = load(table, c * width + key, 8)
-            sums += _UP_ONE(zero, sums)
-            sums += _UP_TWO(zero, sums)
-            sums += _UP_FOUR(zero, sums) + (table[u64(c * width + key - 1)] if key else 0)
+            sums = run_up_lanes(load(table, c * width + key, 8)) + (table[u64(c * width + key - 1)] if key else 0)
             store(table, c * width + key, sums)
             h += sums
         a = as_floats(h >> terms.count_bits)
