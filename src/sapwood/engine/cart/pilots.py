@@ -99,7 +99,8 @@ class _Search:
         else:
             variance = 1 - np.sum((np.bincount(y.astype(np.intp), weight) / weight.sum()) ** 2)
         leaf = 1 if best.loss <= 0.5 * variance else 5 if best.loss <= 0.9 * variance else 20
-        leaf = max(1, min(leaf, y.size // 20))
+        is_lopsided = best.loss > 2 * variance  # rows of hardly any weight have leaves to themselves
+        leaf = min(leaf, max(best.rules.min_leaf, y.size // (5 if is_lopsided else 20)))
         if leaf != best.rules.min_leaf:
             self._spent += self.n_pilot * best.cost
             self.best = self._grow(best.rules._replace(min_leaf=leaf))
