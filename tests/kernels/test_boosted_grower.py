@@ -8,7 +8,7 @@ import pytest
 from oracles import best_gain, columns_of, messy_table, rows_by_node
 
 import sapwood
-from sapwood.engine.boost import cells, layout, losses, team
+from sapwood.engine.boost import cells, layout, losses, problem, team
 from sapwood.engine.boost.booster import Booster, Task
 from sapwood.engine.boost.inputs import make_inputs
 from sapwood.engine.boost.relay import Relay, stripe_bounds
@@ -24,6 +24,7 @@ def test_each_turn_splits_the_best_leaf_at_its_best_cut(monkeypatch, seed, class
     if long:  # treat the cells as those of a long table
         monkeypatch.setattr(cells, "_COUNTED_ROWS", 0)
         monkeypatch.setattr(cells, "_ROUNDED_ROWS", 0)
+        monkeypatch.setattr(problem, "has_fine_detail", lambda y: False)
     rng = np.random.default_rng(seed)
     X, y = messy_table(rng, 200)
     y, l2 = (y > np.median(y)) * 1 if classify else y, 2.0 * (seed == 2)
@@ -131,6 +132,7 @@ def test_packed_cells_do_not_overflow_on_lopsided_rows(monkeypatch, loss, weight
     y, weight = np.exp(3 * X[:, 0]), 1 + 30.0 * (X[:, 1] == 0) if weighted else None
     y[-3:] *= 1000
     model = sapwood.BoostRegressor(5, loss=loss)
+    monkeypatch.setattr(problem, "has_fine_detail", lambda y: False)
     packed = model.fit(X, y, weight).predict(X)
     monkeypatch.setattr(cells, "_COUNTED_ROWS", np.inf)
     monkeypatch.setattr(cells, "_ROUNDED_ROWS", np.inf)
@@ -144,6 +146,13 @@ def test_huge_targets_in_a_long_table_do_not_drown_the_small_ones(loss):
     y = np.where(X[:, 0], rng.exponential(1e6, len(X)), 1 + X[:, 1])
     model = sapwood.BoostRegressor(100, learning_rate=0.5, loss=loss).fit(X, y, rng.uniform(0.5, 2, len(X)))
     assert model.predict([[0, 0], [0, 1]]) == pytest.approx([1, 2], abs=0.01)
+
+
+def test_only_targets_of_many_scales_have_fine_detail():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=50_000)
+    assert not any(map(cells.has_fine_detail, (y, np.exp(y / 2), rng.poisson(np.exp(y)), 1.0 * (y > 2))))
+    assert all(map(cells.has_fine_detail, (np.append(y, 1e9), np.append(1e5 * y, y[:1000]), np.exp(3 * y))))
 
 
 @pytest.mark.parametrize("l2", [1e135, 1e140, 1e300])

@@ -32,6 +32,7 @@ class Task:
     start: np.ndarray  # the scores before the first tree, by output and row; may have a single row for all
     groups: np.ndarray  # see `Data.groups`, but by the table's columns
     first_round: int = 0
+    is_fine: bool = False  # see `has_fine_detail`
 
 
 class Booster:
@@ -53,7 +54,9 @@ class Booster:
         n, (n_train, n_weighted, n_light) = relay.n_rows, relay.add(np.array(counts)).tolist()
         most = min(settings.max_leaves, n_train // settings.min_rows, 1 << min(settings.max_depth, 30))
         self._settings = settings = settings._replace(max_leaves=max(most, 2))
-        packing, tops, limit = choose_cells(self._objective.kind, n, n_weighted, n_light, settings.vector_leaves)
+        packing, tops, limit = choose_cells(
+            self._objective.kind, n, n_weighted, n_light, task.is_fine, settings.vector_leaves
+        )
         self._data = Data(
             inputs.columns,
             inputs.edges,

@@ -7,7 +7,7 @@ import numpy as np
 from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.gradients import weights_at
 from sapwood.engine.boost.histograms import COUNTED, H_BITS, ROUNDED, WHOLE, fields
-from sapwood.engine.boost.losses import HUBER, LOGISTIC, PINBALL, SOFTMAX, SQUARED
+from sapwood.engine.boost.losses import GIVEN, HUBER, PINBALL, SQUARED
 from sapwood.engine.boost.state import HELD_LOSS, HELD_OUT, SUM_G, SUM_H, TRAIN_LOSS, TRAINS, Data, Desk, Settings, Team
 from sapwood.engine.scan import SUM_BITS, as_integers, weight_bits
 from sapwood.kernels.compile import i64, inline, u64
@@ -19,10 +19,24 @@ _COUNTED_ROWS = 2000  # with fewer, unpacking costs more than packing saves
 _ROUNDED_ROWS = 10_000
 _ROUNDED_MEAN = 2.0**14  # at most; about 4,000 such rows fill a packed cell
 _PAIRED_BITS = 31
+_SAMPLE, _RUN = 4096, 32  # rows
+
+
+def has_fine_detail(y: np.ndarray) -> bool:
+    """Return whether a 128th of the targets differ by so little, beside the others, that rounded cells would blur them.
+
+    A cell's step follows the mean gradient or, where that is more, a 2,048th of the largest.
+    """
+    if y.size < _ROUNDED_ROWS:
+        return False
+    sample = np.sort(y[np.random.default_rng(0).integers(y.size, size=_SAMPLE)])
+    size = max(np.abs(sample - sample.mean()).mean(), np.ptp(y) * _ROUNDED_MEAN / 2**H_BITS)
+    spans = sample[_RUN:] - sample[:-_RUN]
+    return bool(((spans > 0) & (spans < size / 256)).any())
 
 
 def choose_cells(
-    kind: int, n_rows: int, n_weighted: int, n_light: int, paired: bool
+    kind: int, n_rows: int, n_weighted: int, n_light: int, is_fine: bool, paired: bool
 ) -> tuple[int, tuple[float, float], float]:
     """Return a table's ``packing``, ``tops`` and ``limit``. ``n_light`` counts the weights below ``LIGHT``.
 
@@ -31,7 +45,7 @@ def choose_cells(
     tops = 2.0 ** ((_PAIRED_BITS if paired else SUM_BITS) - 1), 2.0 ** (weight_bits(n_rows) - 1)
     if kind in (SQUARED, PINBALL, HUBER) and not n_weighted:
         return COUNTED if n_rows >= _COUNTED_ROWS else WHOLE, tops, math.inf
-    may_round = kind in (LOGISTIC, SOFTMAX, PINBALL)  # where gradients have no bound, large ones would drown the rest
+    may_round = kind == PINBALL or not (is_fine or kind == GIVEN)  # a user's gradients may have any spread
     if paired or not may_round or n_rows < _ROUNDED_ROWS or n_light > n_rows / 50:
         return WHOLE, tops, math.inf
     return ROUNDED, (n_rows * _ROUNDED_MEAN, min(n_rows * _ROUNDED_MEAN, tops[1])), 2.0**H_BITS - 2

@@ -10,6 +10,7 @@ from sapwood.data.codes import make_codes, pad
 from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.engine.boost.booster import Booster, Task
+from sapwood.engine.boost.cells import has_fine_detail
 from sapwood.engine.boost.inputs import make_inputs
 from sapwood.engine.boost.levels import Lookup, class_targets, replace_many_levels
 from sapwood.engine.boost.losses import Huber, Loss, Quantile
@@ -62,7 +63,9 @@ class Problem:
     def task(self) -> Task:
         y, shift, _ = self._standard
         start = self.earlier.raw(self.table).T if self.earlier else self.intercept[:, None]
-        return Task(self.loss, y, self.weight, start - shift[:, None] + self.offset, self.groups, self.earlier_rounds)
+        is_fine = has_fine_detail(y - self.offset if self.loss.link == "identity" and self.offset.any() else y)
+        start = start - shift[:, None] + self.offset
+        return Task(self.loss, y, self.weight, start, self.groups, self.earlier_rounds, is_fine)
 
     def raw(self, scores: np.ndarray) -> np.ndarray:
         """Return boosters' scores as raw predictions, by row and output."""
