@@ -35,6 +35,13 @@ ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "silence_logs": loggin
 ON_LOOPBACK |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
+@pytest.fixture(scope="module", autouse=True)
+def patient_clusters():
+    """15 s after a worker's death, a LocalCluster closes it for good if a later death has it restarting again."""
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
+        yield
+
+
 @pytest.fixture(scope="module")
 def client():
     with LocalCluster(n_workers=3, threads_per_worker=1, **ON_LOOPBACK) as cluster, Client(cluster) as client:
