@@ -15,6 +15,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
     assert examples
+    if any("import onnxruntime" in example for example in examples):
+        pytest.importorskip("onnxruntime")
     exec(compile("\n".join(examples), page, "exec"), {})
     plt.close("all")
 
