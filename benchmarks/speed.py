@@ -32,7 +32,7 @@ def race(w, family, contestants, threads, repeats):
     for repeat in range(repeats):
         fastest = min((results[peer]["fit"] for peer in contestants[1:]), default=np.inf)
         for contestant, result in results.items():
-            if repeat and result["fit"] > 3 * fastest:
+            if repeat and contestant is not contestants[0] and result["fit"] > 3 * fastest:  # ours may have compiled
                 continue
             time.sleep(0.05)  # lets the last library's threads stop spinning
             fit, predict = timed(contestant, w, threads)
