@@ -38,7 +38,7 @@ def choose_members(n_rows: int, n_classes: int) -> list[Member]:
     leaves = min(int(80 * (n_rows / 20_000) ** 0.3), 192)
     large = common._replace(max_leaves=leaves, tree_share=0.7, node_share=0.75, l2=0.01)
     if n_classes > 2:
-        leaves = max(leaves, min(5 * n_classes, 128))
+        leaves = max(leaves, min(8 * n_classes, 192))
         large = large._replace(max_leaves=leaves, tree_share=1.0, pull=60.0, random_cuts=True)
     return [Member(large, 0.07, 12)]
 
