@@ -11,14 +11,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from sapwood.data.frames import is_dask
 from sapwood.data.parts import PartedFrame
 from sapwood.extras import import_extra
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
 
 
 def place(X: Any, *vectors: Any) -> tuple[Any, ...]:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 import numpy as np
 
-from sapwood.cluster import is_dask
-from sapwood.data.frames import Frame
+from sapwood.data.frames import Frame, is_dask
 from sapwood.data.parts import Part, PartedFrame, Parts
 from sapwood.errors import ClusterError, InputError
 

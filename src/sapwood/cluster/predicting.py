@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from sapwood.cluster import is_dask
 from sapwood.cluster.frames import head_of, whole_rows
+from sapwood.data.frames import is_dask
 
 
 class _Call:

@@ -39,16 +39,9 @@ class Codes(NamedTuple):
     n_rows: int
 
 
-def make_codes(
-    table: Table,
-    n_levels: np.ndarray,
-    max_bins: int | None,
-    threads: int,
-    shifts: np.ndarray | None = None,
-    bin_rows: int | None = None,
-) -> Codes:
-    """Code a table. ``max_bins=None`` gives exact ranks, and only the first ``bin_rows`` place the bins."""
-    return code_rows(table, place_bins(table, n_levels, max_bins, threads, shifts, bin_rows), threads)
+def make_codes(table: Table, n_levels: np.ndarray, max_bins: int | None, threads: int) -> Codes:
+    """Code a table. ``max_bins=None`` gives exact ranks."""
+    return code_rows(table, place_bins(table, n_levels, max_bins, threads), threads)
 
 
 def place_bins(
@@ -59,7 +52,7 @@ def place_bins(
     shifts: np.ndarray | None = None,
     bin_rows: int | None = None,
 ) -> Codes:
-    """Return the bins of ``make_codes``, as the codes of no rows."""
+    """Return a table's bins, as the codes of no rows. Only the first ``bin_rows`` place them."""
     n, p = table.n_rows, table.n_columns
     bin_rows = bin_rows or n
     n_sample = bin_rows if max_bins is None else min(bin_rows, max(_SAMPLE, 8 * max_bins))

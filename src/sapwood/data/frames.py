@@ -104,6 +104,10 @@ def is_pandas(source: Any) -> bool:
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
 def as_unicode(text: str) -> str:
     """Spell out lone surrogates, which stand for undecodable bytes and which Arrow refuses."""
     return text.encode(errors="backslashreplace").decode()
@@ -126,7 +130,7 @@ def _plain_names(names: list[Any]) -> list[str | int]:
 
 def _other_table(source: Any) -> Any:
     """Return an Arrow table for any frame, and an array for the rest."""
-    if hasattr(type(source), "__dask_graph__"):
+    if is_dask(source):
         source = source.compute()
     if isinstance(source, list) and source and all(isinstance(row, dict) for row in source):
         source = {name: [row.get(name) for row in source] for name in {key: 0 for row in source for key in row}}

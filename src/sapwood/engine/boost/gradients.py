@@ -65,7 +65,7 @@ def fill_block(
 ) -> None:
     """Write the negative gradient, the hessian and the loss of a block of rows, for output ``k``."""
     kind, parameter, stride = objective.kind, objective.parameter, ys.size
-    for i in range(0, BLOCK if kind == LOGISTIC else 0, 8):  # in one loop, the long chains of steps took twice as long
+    for i in range(0, BLOCK if kind == LOGISTIC else 0, 8):  # in one loop, the long chains of steps took 40% longer
         raw = load(scores, start + i, 8)
         store(out, i, exp(minimum(raw, 0.0 - raw)))
     for i in range(0, BLOCK, 8):

@@ -7,6 +7,7 @@ the parent's less that; each thread searches its own columns; and all take the s
 import numpy as np
 
 from sapwood.engine.boost.histograms import add_up_dense, merge, running_sums, subtract
+from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.partition import list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
 from sapwood.engine.boost.sparse import add_up_sparse
@@ -18,6 +19,8 @@ from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import meet
 
+_padded_cells = inline(padded_cells)
+
 
 @inline
 def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
@@ -26,7 +29,7 @@ def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
     wanted = max(1, i64(share * p + 1e-9))
     for j in range(p):
         if wanted == p or draw_share(key, j) * (p - j) < wanted - n:
-            desk.drawn[n], desk.offsets[n + 1] = j, desk.offsets[n] + (data.columns[j].n_bins + 8) // 8 * 16
+            desk.drawn[n], desk.offsets[n + 1] = j, desk.offsets[n] + 2 * _padded_cells(data.columns[j].n_bins)
             n += 1
     return n
 

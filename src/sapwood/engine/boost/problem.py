@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sapwood.data.codes import make_codes, pad
+from sapwood.data.codes import code_rows, pad, place_bins
 from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.engine.boost.booster import Booster, Task
@@ -117,7 +117,7 @@ class Problem:
         """Return what ``_start`` takes for a table. A problem on a cluster has its own way with both."""
         if table is self.training.table and shifts is None:
             return self.training.codes(max_bins, threads)
-        return make_codes(table, n_levels, max_bins, threads, shifts, self.training.y.size)
+        return code_rows(table, place_bins(table, n_levels, max_bins, threads, shifts, self.training.y.size), threads)
 
     def _start(
         self, coded: list[Any], lookups: list[Lookup], role: np.ndarray, settings: Settings, key: int, threads: int
