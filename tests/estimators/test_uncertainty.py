@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from families import close, mixed_table, new_model, same
+from sklearn.linear_model import Ridge
 
 from sapwood import BoostRegressor, ForestRegressor, InputError
+from sapwood.estimators import curves
 
 LEVELS = [0.9013, 0, 0.1307, 0.5101, 1]  # off the round shares, where rounding decides between two targets
 
@@ -79,3 +81,48 @@ def test_an_interval_that_cannot_be_vouched_for_is_refused():
         forest.predict_interval(X, 0.999)
     with pytest.raises(InputError, match="coverage"):
         forest.predict_interval(X, 90)
+
+
+def sloping(n, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 12))
+    return X, X.sum(axis=1) + 0.5 * rng.normal(size=n)
+
+
+def test_a_forests_interval_leans_the_way_that_it_errs_and_holds_its_prediction():
+    forest, (X, y) = ForestRegressor(200, max_features=4).fit(*sloping(1500, 0)), sloping(4000, 1)
+    prediction = forest.predict(X)
+    for coverage in (0.6, 0.9):
+        low, high = forest.predict_interval(X, coverage).T
+        assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.035)
+        assert ((low <= prediction) & (prediction <= high)).all()
+    assert np.mean(high - low) < 0.7 * 2 * np.quantile(np.abs(y - prediction), 0.9)
+    close(forest.predict_interval(X[:1]), forest.predict_interval(X)[:1])
+    assert forest.predict_interval(X[:0]).shape == (0, 2)
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_a_forests_interval_takes_any_column_and_any_unit(unit):
+    X, y = sloping(300, 0)
+    X[::3, 0], X[:, 1], X[:5, 2], X[5:9, 2], X[:, 3] = np.nan, np.nan, np.inf, -1e308, 7
+    plain, scaled = (ForestRegressor(100, max_features=4).fit(X, y * u).predict_interval(X) / u for u in (1, unit))
+    assert np.isfinite(scaled).all()
+    assert np.diff(scaled).mean() == pytest.approx(np.diff(plain).mean(), rel=0.1)
+
+
+def test_a_row_left_out_of_the_ridge_regression_gets_the_prediction_of_the_others():
+    rng = np.random.default_rng(0)
+    terms, y, weight = rng.normal(size=(6, 30)), rng.normal(size=30), rng.uniform(0.2, 2, 30)
+    left_out = curves._ridge(terms.copy(), y, weight)[1]
+    for row, others in enumerate(~np.eye(30, dtype=bool)):
+        ridge = Ridge(curves._PENALTY, fit_intercept=False).fit(terms.T[others], y[others], weight[others])
+        close(left_out[row], ridge.predict(terms.T[[row]])[0])
+
+
+def test_curves_find_slopes_and_levels():
+    rng = np.random.default_rng(0)
+    X = np.array([rng.normal(size=3000), rng.integers(4, size=3000)], float)
+    truth = np.clip(X[0], -1, 1) + np.array([2, -1, 0, 1])[X[1].astype(int)]
+    y, is_category = truth + 0.1 * rng.normal(size=3000), np.array([False, True])
+    found, _ = curves.fit_curves(X.__getitem__, [0, 1], is_category, y, np.ones(3000), 20)
+    assert np.abs(found.at(X.__getitem__) - truth).mean() < 0.03

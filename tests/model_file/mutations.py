@@ -111,7 +111,7 @@ def use(model, X):
 
 def fuzz(seeds, path):
     """Yield each seed with its outcome. Any error but ``InputError`` is a fault."""
-    originals = [unpack(file) for file in sorted(SAVED.glob("*.sapwood"))]
+    originals = [unpack(file) for file in sorted(SAVED.parent.glob("format_*/*.sapwood"))]
     rows = pq.read_table(SAVED / "rows.parquet")
     X = rows.take(np.arange(600) % len(rows))  # enough rows for every way of predicting
     for seed in seeds:

@@ -1,7 +1,9 @@
-"""Files of format 1 must open and answer the same in every later release. Never write ``format_1/`` again.
+"""Saved files must open and answer the same in every later release. Never write a ``format_*/`` folder again.
 
 ``rows.parquet`` holds the made-up rows that the models were fitted on, and ``answers.npz`` what ``answers`` gave.
 """
+
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -34,12 +36,12 @@ def answers(model, rows, task):
     return found | {name: call() for name, call in optional.items() if hasattr(model, name)}
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("task", TASKS)
-def test_a_model_of_format_1_answers_as_it_did(family, task):
-    model = sapwood.load(SAVED / f"{family}-{task}.sapwood")
+@pytest.mark.parametrize(("number", "family", "task"), [*product([1], FAMILIES, TASKS), (2, "forest", "number")])
+def test_a_saved_model_answers_as_it_did(number, family, task):
+    folder = SAVED.with_name(f"format_{number}")
+    model = sapwood.load(folder / f"{family}-{task}.sapwood")
     found = answers(model, pd.read_parquet(SAVED / "rows.parquet"), task)
-    with np.load(SAVED / "answers.npz") as expected:
+    with np.load(folder / "answers.npz") as expected:
         names = [name for name in expected if name.startswith(f"{family}-{task}-")]
         assert len(names) > 3
         for name in names:

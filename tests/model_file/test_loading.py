@@ -80,7 +80,7 @@ def test_a_truncated_file_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda document: document.update(format=2), "newer sapwood"),
+        (lambda document: document.update(format=3), "newer sapwood"),
         (lambda document: document["parameters"].update(novelty=1), "'novelty'; a newer one"),
         (lambda document: document.update(estimator="load"), "no known estimator"),
         (lambda document: document["schema"]["columns"].pop(0), "damaged"),

@@ -236,7 +236,7 @@ class BoostRegressor(Regressor, Boost):
         if self._calibration is None:
             raise InputError('An interval needs held-out rows: fit with an eval_set, or with n_estimators="auto".')
         prediction = self._model.respond(self._add_offset(self._model.raw(table, self._threads), offset))
-        bounds = self._calibration.interval(self.schema_, table, prediction, coverage, self._threads)
+        bounds = self._calibration.interval(self._model, table, prediction, coverage, self._threads)
         return np.maximum(bounds, 0) if self._model.link == "log" else bounds
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sapwood.cluster import place
 from sapwood.data.codes import place_bins
+from sapwood.data.table import Table
 from sapwood.data.target import as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import Training
 from sapwood.engine.boost.inputs import MAX_BINS
@@ -23,6 +24,7 @@ from sapwood.estimators.intervals import Calibration, calibrate
 from sapwood.kernels.memory import require_memory
 from sapwood.kernels.random import stream_keys
 from sapwood.model.ensemble import Ensemble
+from sapwood.model.nodes import join_trees
 
 _MOST_CELLS = 300_000  # of a histogram: 48 leaves in each of four folds then take 1 GB
 
@@ -120,18 +122,31 @@ def _affordable_bins(training: Training, threads: int) -> int | None:
 
 
 def calibrate_intervals(problem: Problem, result: Fitted, seed: int) -> Calibration | None:
-    def fit_sizes(half: Training) -> Ensemble:
-        p = half.table.n_columns
-        free = np.zeros(p, np.int64), np.zeros((0, p), np.uint8)
-        sizes = Problem(half, SquaredError(), half.table, half.y, half.weight, np.zeros(1), *free)
-        settings = Settings(max_leaves=4, min_rows=max(15, half.y.size // 60), subsample=0.7, node_share=0.5)
-        booster = sizes.booster(sizes.roles(), settings, 32, MAX_BINS, False, seed, 1)
-        return fit_plain(Run(sizes, [booster], 1), 0.15, min(8 + half.y.size // 100, 60), None).model
-
-    prediction = result.model.respond(result.held_out)
-    found = calibrate(result.model, problem.table, problem.y, problem.weight, prediction, fit_sizes, seed)
+    guides = [result.model.respond(result.held_out)]
+    found = calibrate(result.model, problem.table, problem.y, problem.weight, guides, partial(_fit_sizes, seed), seed)
     # Fold models learn from fewer rows than the final one, so their errors are larger: uncorrected, 90% intervals
     # covered up to 93%. The part of the loss that more rows remove is taken as half the gap to the training loss.
     train_loss, held_loss, _ = result.history[-1]
     gap = 1 - train_loss / held_loss if 0 <= train_loss < held_loss else 0.0
     return found and found._replace(scores=found.scores * np.sqrt(1 - min(result.refit_share, 0.25) * gap / 2))
+
+
+def _fit_sizes(seed: int, sizes: Training) -> tuple[Ensemble, np.ndarray]:
+    """Boost each half of the shuffled rows. Return the mean of the two, and each row's prediction by the other half."""
+    p = sizes.table.n_columns
+    free = np.zeros(p, np.int64), np.zeros((0, p), np.uint8)
+
+    def fit(rows: np.ndarray, table: Table) -> Ensemble:
+        weight = sizes.weight[rows] / sizes.weight[rows].mean()
+        half = replace(sizes, table=table, y=sizes.y[rows], weight=weight, kept=sizes.kept[rows])
+        problem = Problem(half, SquaredError(), half.table, half.y, half.weight, np.zeros(1), *free)
+        settings = Settings(max_leaves=4, min_rows=max(15, half.y.size // 60), subsample=0.7, node_share=0.5)
+        booster = problem.booster(problem.roles(), settings, 32, MAX_BINS, False, seed, 1)
+        return fit_plain(Run(problem, [booster], 1), 0.15, min(8 + half.y.size // 100, 60), None).model
+
+    halves = np.array_split(np.arange(sizes.y.size), 2)
+    tables = [sizes.table.take(half) for half in halves]
+    first, second = map(fit, halves, tables)
+    trees, intercept = join_trees([first.trees, second.trees]), (first.intercept + second.intercept) / 2
+    crossed = np.concatenate([second.raw(tables[0]), first.raw(tables[1])])[:, 0]
+    return replace(first, trees=trees, intercept=intercept, divisor=2.0), crossed

@@ -11,12 +11,12 @@ from sapwood.cluster import by_partition
 from sapwood.data.codes import Codes
 from sapwood.data.target import as_numbers
 from sapwood.data.training import Training
-from sapwood.engine.cart.bagging import Bags, Batch, Planter, out_of_bag
+from sapwood.engine.cart.bagging import Bags, Batch, OutOfBag, Planter, out_of_bag
 from sapwood.engine.cart.pilots import choose_rules, gather
 from sapwood.engine.cart.state import CRITERIA, SQUARED_ERROR, Rules
 from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier, Estimator, Regressor
-from sapwood.estimators.intervals import calibrate, restore_calibration
+from sapwood.estimators.intervals import TREES_FOR_A_SPREAD, calibrate, restore_calibration
 from sapwood.estimators.parameters import AUTO, COLUMNS, NONE, SHARE, Allowed, check, count, count_columns, one_of
 from sapwood.kernels.memory import memory_limit, require_memory
 from sapwood.model.checks import require, require_vector
@@ -112,11 +112,11 @@ class Forest(Estimator):
             "_kept": training.kept,
             "_groups": training.groups,
             "_n_draws": bags.n_draws,
-            **self._fit_further(training, seed, model, prediction, members),
+            **self._fit_further(training, seed, model, oob, members),
         }
 
     def _fit_further(
-        self, training: Training, seed: int, model: Ensemble, oob: np.ndarray, members: np.ndarray
+        self, training: Training, seed: int, model: Ensemble, oob: OutOfBag, members: np.ndarray
     ) -> dict[str, Any]:
         return {}
 
@@ -173,6 +173,17 @@ def _require_room(first: list[Batch], n_trees: int) -> None:
     require_memory(2 * n_bytes / sum(batch.trees.n_trees for batch in first) * n_trees, what)
 
 
+def _fit_sizes(n_trees: int, seed: int, threads: int, sizes: Training) -> tuple[Ensemble, np.ndarray]:
+    """Return a small forest for the sizes of residuals, and its out-of-bag predictions."""
+    n, p = sizes.y.size, sizes.table.n_columns
+    threads = threads if n * p > 20_000 else 1
+    planter = Planter(sizes.y, sizes.weight, Bags(seed, n, n), sizes.codes(32, threads), threads)
+    rules = Rules(SQUARED_ERROR, 0, -(-p // 3), 8, 2, max(min(30, n // 8), n // 120))
+    model, left_out, _ = gather(sizes, planter.grow(rules, 0, n_trees))
+    oob, _ = out_of_bag(model, left_out, sizes.table, sizes.y, sizes.weight, threads)
+    return model, np.divide(oob.sums[:, 0], oob.counts, out=np.ones(n), where=oob.counts > 0)
+
+
 class ForestRegressor(Regressor, Forest):
     __doc__ = Forest.__doc__
     _allowed: ClassVar[dict[str, Allowed]] = Forest._allowed | {"criterion": one_of("squared_error")}
@@ -181,15 +192,15 @@ class ForestRegressor(Regressor, Forest):
     _calibration: Any
 
     def _fit_further(
-        self, training: Training, seed: int, model: Ensemble, oob: np.ndarray, members: np.ndarray
+        self, training: Training, seed: int, model: Ensemble, oob: OutOfBag, members: np.ndarray
     ) -> dict[str, Any]:
-        def fit_sizes(half: Training) -> Ensemble:
-            n, p = half.y.size, half.table.n_columns
-            rules = Rules(SQUARED_ERROR, 0, -(-p // 3), 8, 2, max(15, n // 60))
-            planter = Planter(half.y, half.weight, Bags(seed, n, n), half.codes(32, 1), 1)
-            return gather(half, planter.grow(rules, 0, min(16, 1 + model.trees.n_trees // 16)))[0]
-
-        calibration = calibrate(model, training.table, training.y, training.weight, oob, fit_sizes, seed)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            guides = [oob.sums[:, 0] / oob.counts]
+            if model.trees.n_trees >= TREES_FOR_A_SPREAD and training.groups is None:  # curves would learn the groups
+                deviations = np.maximum(oob.squares - oob.counts * (guides[0] - training.y) ** 2, 0)
+                guides.append(np.sqrt(deviations / np.maximum(oob.counts - 1, 1)))
+        fit_sizes = partial(_fit_sizes, min(max(12, model.trees.n_trees // 12), 48), seed, self._threads)
+        calibration = calibrate(model, training.table, training.y, training.weight, guides, fit_sizes, seed)
         return {
             "_leaf_targets": leaf_targets(training.y, training.weight, members, self._threads),
             "_calibration": calibration,
@@ -216,7 +227,7 @@ class ForestRegressor(Regressor, Forest):
         if self._calibration is None:
             raise InputError("No row was out of bag, so nothing can calibrate an interval.")
         prediction = self._model.raw(table, self._threads)[:, 0]
-        return self._calibration.interval(self.schema_, table, prediction, coverage, self._threads)
+        return self._calibration.interval(self._model, table, prediction, coverage, self._threads)
 
 
 class ForestClassifier(Classifier, Forest):

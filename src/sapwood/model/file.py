@@ -26,7 +26,7 @@ from sapwood.model.features import Features
 from sapwood.model.labels import put_together, take_apart
 from sapwood.model.nodes import Trees
 
-FORMAT = 1
+FORMAT = 2
 _DOCUMENT = "model.json"
 _MOST_PACKING = 100  # times its size that a file may unpack to; ours are not compressed
 
@@ -61,7 +61,7 @@ def reading_model(path: str | os.PathLike[str]) -> Iterator[tuple[Ensemble, dict
         packed = json.loads(archive.read(_DOCUMENT))
         is_newer = packed["format"] > FORMAT
         if not is_newer:
-            require(packed["format"] == FORMAT, "its format is unknown")
+            require(packed["format"] in range(1, FORMAT + 1), "its format is unknown")
             content = _unpack(packed, archive, unread)
     if is_newer:
         raise InputError(f"{path} has format {packed['format']}, from a newer sapwood. Upgrade to open it.")
