@@ -35,7 +35,7 @@ def test_codes_are_positions_among_the_edges(max_bins, dtype):
 
 def test_a_common_value_has_a_bin_to_itself_and_the_rest_are_even():
     x = np.r_[np.linspace(-1, 1, 900), np.zeros(5000)]
-    counts = np.bincount(np.searchsorted(find_bins(x, 11)[1], x, "right"))[1:]
+    counts = np.bincount(np.searchsorted(find_bins(x[None].copy(), 11, np.zeros(1))[2], x, "right"))[1:]
     assert sorted(counts) == [90] * 10 + [5000]
 
 

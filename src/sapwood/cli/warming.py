@@ -22,7 +22,7 @@ def warmup() -> None:
     """A kernel is compiled for each family, for numbers or many classes, and for tables with or without levels."""
     rng = np.random.default_rng(0)
     numbers = pd.DataFrame(rng.random((_ROWS, 2)), columns=["a", "b"])
-    tables = numbers, numbers.assign(c=rng.choice([*"xyz"], _ROWS), d=numbers.a > 0.5)
+    tables = numbers, numbers.astype(np.float32).assign(c=rng.choice([*"xyz"], _ROWS), d=numbers.a > 0.5)
     signal = numbers.a + numbers.b
     targets = signal, signal > 1, (2 * signal).astype(int)
     cases = list(product(("tree", "forest", "boost"), targets, tables))

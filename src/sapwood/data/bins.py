@@ -9,26 +9,59 @@ from sapwood.kernels.simd import bits, lane_numbers, load, minimum, resize, spla
 
 _HOLDS_32_EDGES = TABLE_BYTES == 128
 _LOWEST = float(np.finfo(np.float64).min)
+_STRIDE = 32  # sorted values that are passed over at once, if they are all the same
 
 
-def find_bins(values: np.ndarray, max_bins: int, shift: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """Return the least value of each bin, and the edges: edge ``k`` lies just below bin ``k``.
+def find_bins(values: np.ndarray, max_bins: int | None, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Sort each row of ``values`` in place. Return their numbers of bins, each bin's least value, and the edges.
 
-    Bins hold about equally many values, and a value that fills a bin's share has a bin to itself.
-    ``shift``, from 0 to 1, shortens the first bin by that share, which moves all the edges.
+    Edge ``k`` lies just below bin ``k``. Bins hold about equally many values, and a value that fills a bin's share has
+    a bin to itself. A row's shift, from 0 to 1, shortens its first bin by that share, which moves all its edges.
     """
-    ordered = np.sort(values).astype(np.float64, copy=False)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    low, edges = np.empty((2, min(max_bins, ordered.size)))
-    count = _fill_bins(ordered, shift, low, edges)
-    return low[:count].copy(), edges[:count].copy()  # a view would keep room for every row
+    values.sort()
+    n_columns, n = values.shape
+    counts, found = np.empty(n_columns, np.int64), np.empty((2, n_columns * min(max_bins or n, n) + _STRIDE))
+    total = _fill_bins(values, max_bins, shifts, counts, found)
+    found = found[:, :total].copy()  # a view would keep room for every row
+    return counts, found[0], found[1]
 
 
 @kernel
-def _fill_bins(ordered: np.ndarray, shift: float, low: np.ndarray, edges: np.ndarray) -> int:
+def _fill_bins(
+    values: np.ndarray, max_bins: int | None, shifts: np.ndarray, counts: np.ndarray, found: np.ndarray
+) -> int:
+    total = 0
+    for j in range(counts.size):
+        n, low, edges = values.shape[1], found[0, total:], found[1, total:]
+        while n and values[j, n - 1] != values[j, n - 1]:
+            n -= 1
+        count = _bin_each(values[j, :n], n if max_bins is None else max_bins, low, edges)
+        if max_bins is not None and count > max_bins:
+            count = _bin_evenly(values[j, :n], max_bins, shifts[j], low, edges)
+        for k in range(count):  # so far, an edge is the value below its bin
+            edges[k] = midpoint(edges[k], low[k]) if k else -np.inf
+        counts[j] = count
+        total += count
+    return total
+
+
+@inline
+def _bin_each(ordered: np.ndarray, most: int, low: np.ndarray, below: np.ndarray) -> int:
+    """Give each value a bin, and return their number. Give up soon after ``most``."""
+    count, last = 0, np.nan
+    for first in range(0, ordered.size, _STRIDE):
+        stop = min(first + _STRIDE, ordered.size)
+        if count <= most and ordered[u64(stop - 1)] != last:
+            for i in range(first, stop):
+                low[u64(count)], below[u64(count)] = ordered[u64(i)], last
+                count, last = count + (ordered[u64(i)] != last), ordered[u64(i)]
+    return count
+
+
+@routine
+def _bin_evenly(ordered: np.ndarray, most: int, shift: float, low: np.ndarray, below: np.ndarray) -> int:
     """Go through the runs of equal values, and leap over those that can neither be heavy nor start a bin."""
-    n, most = ordered.size, low.size
-    share = n / max(most, 1)
+    n, share = ordered.size, ordered.size / most
     distinct, heavy, light_rows, start = 0, 0, n, 0
     while start < n:
         start, runs = _leap(ordered, start, i64(share) - 1)
@@ -44,8 +77,7 @@ def _fill_bins(ordered: np.ndarray, shift: float, low: np.ndarray, edges: np.nda
         light_rows, room, distinct = light_rows - (end - start), room - (end - start), distinct - runs
         start, size = end, _run_size(ordered, end)
         if count < most and (distinct <= most - count or size >= share or room < size / 2):
-            low[count] = ordered[start]
-            edges[count] = midpoint(ordered[start - 1], ordered[start]) if count else -np.inf
+            low[count], below[count] = ordered[start], ordered[start - 1]
             room = light_rows / max(most - count - heavy, 1) * (1.0 if count else 1.0 - shift)
             count += 1
         if size >= share:

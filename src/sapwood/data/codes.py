@@ -5,7 +5,6 @@ values, codes are exact ranks. A column takes one, two or four bytes a row, as i
 """
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,9 @@ from sapwood.kernels.threads import spans, thread_map
 
 BLOCK = 256  # rows that kernels handle at a time; columns are padded to a multiple of it
 _SAMPLE = 1 << 17  # rows that place the bins of a long table
+_BAND = 32  # columns that are sorted together, as they share cache lines in a table of rows
 _SHORT_SEARCH = 2048  # bins of a column
+_WIDER_FROM = np.array([1 << 8, 1 << 16])  # bins, from which a code takes two bytes, and four
 
 COLUMN = np.dtype(
     [
@@ -54,27 +55,25 @@ def place_bins(
 ) -> Codes:
     """Return a table's bins, as the codes of no rows. Only the first ``bin_rows`` place them."""
     n, p = table.n_rows, table.n_columns
-    bin_rows = bin_rows or n
+    bin_rows, by_column = bin_rows or n, np.zeros(p) if shifts is None else shifts
     n_sample = bin_rows if max_bins is None else min(bin_rows, max(_SAMPLE, 8 * max_bins))
     sampled, threads = n_sample < bin_rows, threads if n > 4000 and n * p > 50_000 else 1
-    sample = table.columns_at(_sample_rows(bin_rows, n_sample) if sampled else slice(bin_rows))
-
-    def bins_of(j: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if n_levels[j]:
-            return np.empty(0), np.empty(0)
-        return find_bins(values, max_bins or n, 0.0 if shifts is None else float(shifts[j]))
-
-    bands = spans(p, max(1, min(16, p // (2 * threads), 16 * _SAMPLE // n_sample)))
-    found = thread_map(lambda band: list(map(bins_of, range(*band), sample(*band))), bands, threads)
-    lows, edges = zip(*chain.from_iterable(found), strict=True)
-    sizes = np.array([low.size for low in lows])
-    columns = np.zeros(p, COLUMN)
-    columns["first"] = np.cumsum(sizes) - sizes
-    columns["n_bins"] = sizes + n_levels
-    columns["is_category"] = n_levels > 0
+    sample = table.columns_at(_sample_rows(bin_rows, n_sample) if sampled else np.arange(bin_rows))
+    is_category = n_levels > 0
+    numbers = (~is_category).nonzero()[0]
+    width = min(max(_BAND, _SAMPLE // n_sample), 16 * _SAMPLE // n_sample, p // (2 * threads - 1))
+    bands = [numbers[start:stop] for start, stop in spans(numbers.size, max(width, 1))] or [numbers]
+    found = thread_map(
+        lambda band: find_bins(sample(band), max_bins and int(max_bins), by_column[band]), bands, threads
+    )
+    counts, low, edges = map(np.concatenate, zip(*found, strict=True))
+    sizes, columns = np.zeros(p, np.int64), np.zeros(p, COLUMN)
+    sizes[numbers] = counts
+    columns["first"], columns["is_category"] = sizes.cumsum() - sizes, is_category
+    columns["n_bins"] = n_bins = sizes + n_levels
     columns["is_exact"] = max_bins is None or (not sampled) & (sizes < max_bins)
-    columns["width"] = np.select([columns["n_bins"] < 1 << 8, columns["n_bins"] < 1 << 16], [1, 2], 4)
-    return Codes(columns, np.empty(0, np.uint8), np.concatenate(lows), np.concatenate(edges), 0)
+    columns["width"] = 1 << _WIDER_FROM.searchsorted(n_bins, "right")
+    return Codes(columns, np.empty(0, np.uint8), low, edges, 0)
 
 
 def code_rows(table: Table, bins: Codes, threads: int) -> Codes:
@@ -103,9 +102,9 @@ def join_codes(bins: Codes, runs: Sequence[Codes]) -> Codes:
 
 def _with_room(bins: Codes, n_rows: int) -> Codes:
     columns = bins.columns.copy()
-    ends = np.cumsum(columns["width"] * padded(n_rows))
+    ends = columns["width"].cumsum() * padded(n_rows)
     columns["start"][1:] = ends[:-1]
-    low, edges = (np.require(array, requirements="W") for array in (bins.low, bins.edges))  # as kernels were compiled
+    low, edges = (array if array.flags.writeable else array.copy() for array in bins[2:4])  # as kernels were compiled
     return Codes(columns, np.zeros(ends[-1], np.uint8), low, edges, n_rows)
 
 

@@ -3,15 +3,17 @@
 Values arrive as a NumPy array of numbers or as an Arrow array of anything.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sapwood.data.frames import FEW_ROWS, Frame, as_unicode, fits_float
+from sapwood.data.frames import FEW_ROWS, Frame, as_unicode, fits_float, listed
 from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
 
@@ -41,7 +43,11 @@ class Column:
     time_zone: str | None = None
 
     @classmethod
-    def infer(cls, name: str | int, values: Any, as_category: bool = False) -> "Column":
+    def infer(cls, name: str | int, frame: Frame, index: int, as_category: bool = False) -> "Column":
+        """Return what a column of a frame is."""
+        if (coded := frame.coded(index)) is not None:
+            return cls._infer_coded(name, coded, as_category)
+        values = frame.values(index)
         if isinstance(values, np.ndarray) and not as_category and fits_float(values):
             return cls(name)
         values = _as_arrow(values)
@@ -64,18 +70,34 @@ class Column:
         raise InputError(f"Column {name!r} holds {kind} values, which are not numbers, text or times.")
 
     @classmethod
+    def _infer_coded(cls, name: str | int, coded: Any, as_category: bool) -> "Column":
+        categories, codes = listed(coded.categories), coded.codes
+        if coded.ordered:
+            return cls(name, "ordered", tuple(map(_as_level, categories)))
+        is_used = np.zeros(len(categories) + 1, bool)  # and last, the code -1
+        is_used[codes.astype(np.intp)] = True
+        found = list(compress(categories, is_used.tolist()))
+        filled = int(np.count_nonzero(codes >= 0)) if is_used[-1] else codes.size
+        return cls._of_levels(name, len(found), filled, as_category, lambda: found)
+
+    @classmethod
     def _infer_levels(cls, name: str | int, values: Any, as_category: bool) -> "Column":
         if pa.types.is_dictionary(values.type) and values.type.ordered:
             return cls(name, "ordered", tuple(map(_as_level, values.dictionary.to_pylist())))
         found = pc.unique(values).drop_null()
-        filled = len(values) - values.null_count
-        if not as_category and filled >= _IDENTIFIER_ROWS and len(found) > _IDENTIFIER_SHARE * filled:
+        found = found.dictionary_decode() if pa.types.is_dictionary(found.type) else found
+        return cls._of_levels(name, len(found), len(values) - values.null_count, as_category, found.to_pylist)
+
+    @classmethod
+    def _of_levels(
+        cls, name: str | int, count: int, filled: int, as_category: bool, list_levels: Callable[[], list[Any]]
+    ) -> "Column":
+        """Return a column with ``count`` levels in its ``filled`` cells. They are listed only if they are kept."""
+        if not as_category and filled >= _IDENTIFIER_ROWS and count > _IDENTIFIER_SHARE * filled:
             return cls(name, "ignored")
-        if len(found) > MAX_LEVELS:
-            raise InputError(f"Column {name!r} has {len(found):,} levels, and the limit is {MAX_LEVELS:,}.")
-        if pa.types.is_dictionary(found.type):
-            found = found.dictionary_decode()
-        levels = {_as_level(level) for level in found.to_pylist() if level is not None and level == level}
+        if count > MAX_LEVELS:
+            raise InputError(f"Column {name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}.")
+        levels = {_as_level(level) for level in list_levels() if level is not None and level == level}
         return cls(name, "category", tuple(sorted(levels)))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,13 +107,12 @@ class Column:
         """Return the numbers for a column of a frame."""
         if self.kind == "ignored":
             return np.broadcast_to(np.float32(np.nan), frame.n_rows)
-        if self.levels and (coded := frame.coded(index)):
-            codes, categories = coded
+        if self.levels and (coded := frame.coded(index)) is not None:
             last, positions = self.__dict__.get("_last_categories", (None, None))
-            if categories is not last:  # slices of a frame share theirs, and they cannot change
-                positions = self._positions_of(categories.tolist())
-                self.__dict__["_last_categories"] = categories, positions
-            return positions.take(codes)
+            if coded.categories is not last:  # slices of a frame share theirs, and they cannot change
+                positions = self._positions_of(listed(coded.categories))
+                self.__dict__["_last_categories"] = coded.categories, positions
+            return positions.take(coded.codes, mode="wrap")  # the quickest mode
         if self.levels and (texts := frame.few_texts(index)):
             return self._positions_of(texts)[:-1]
         return self.encode(frame.values(index))
@@ -204,6 +225,8 @@ def _is_instant(kind: Any) -> bool:
 
 
 def _as_level(value: Any) -> Level:
+    if type(value) is str:
+        return value if value.isascii() else as_unicode(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, bytes):

@@ -6,26 +6,31 @@ import numpy as np
 
 from sapwood.data.table import Table
 from sapwood.data.training import Training
+from sapwood.kernels.compile import kernel, u64
+from sapwood.kernels.machine import on_stack, retyped
+from sapwood.kernels.threads import spans
 
 _ROWS, _COLUMNS = 1024, 48
 _EVERY = 32  # on a long table; so that a few hundred of its rows are still recognised
+_CELLS_AT_ONCE = 1 << 20
 
 
 def take_fingerprint(training: Training) -> np.ndarray:
     """Return the number of rows given, and then the positions and 32-bit hashes of a spread of them."""
     rows = _spread(training.y.size, max(_ROWS, training.y.size // _EVERY))
     hashes = _hash_rows(training.table, training.y, rows)
-    return np.concatenate([[training.kept.size], np.flatnonzero(training.kept)[rows], hashes])
+    return np.concatenate([[training.kept.size], training.kept.nonzero()[0][rows], hashes])
 
 
 def is_fingerprint(numbers: np.ndarray) -> bool:
     positions = numbers[1 : 1 + numbers.size // 2]
-    return numbers.size % 2 == 1 and positions.size > 0 and 0 <= positions.min() <= positions.max() < numbers[0]
+    is_rising = positions.size > 0 and bool((positions[:-1] <= positions[1:]).all())
+    return numbers.size % 2 == 1 and is_rising and 0 <= positions[0] <= positions[-1] < numbers[0]
 
 
 def recognise(fingerprint: np.ndarray, table: Table, y: np.ndarray) -> Literal["training", "overlap", "new"]:
     """Say whether these are the training rows in their order, include a good part of them, or are others."""
-    n_rows, (positions, hashes) = fingerprint[0], fingerprint[1:].reshape(2, -1)
+    n_rows, (positions, hashes) = fingerprint[0], np.array(fingerprint[1:]).reshape(2, -1)
     if table.n_rows == n_rows and np.array_equal(_hash_rows(table, y, positions), hashes):
         return "training"
     found = np.isin(hashes, _hash_rows(table, y, np.arange(y.size)))
@@ -39,23 +44,26 @@ def recognise(fingerprint: np.ndarray, table: Table, y: np.ndarray) -> Literal["
 
 
 def _spread(count: int, most: int) -> np.ndarray:
-    return np.arange(min(count, most)) * count // min(count, most)
+    return np.arange(count) if count <= most else np.arange(most) * count // most
 
 
 def _hash_rows(table: Table, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The positions of the rows are rising."""
-    hashes = table.each_at(rows, _hash_cells, _mix(np.zeros(rows.size, np.uint64), y[rows]))
-    return (np.concatenate([*hashes]) >> np.uint64(32)).astype(np.int64)
+    return np.concatenate([*table.each_at(rows, _hash_part, y[rows])])
 
 
-def _hash_cells(table: Table, rows: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    for j in _spread(table.n_columns, _COLUMNS):
-        hashes = _mix(hashes, table.column(j)[rows])
-    return hashes
+def _hash_part(table: Table, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    hashes, columns, cells = np.zeros(rows.size, np.uint64), _spread(table.n_columns, _COLUMNS), table.columns_at(rows)
+    _mix(y[None].astype(float), hashes)
+    for start, stop in spans(columns.size, 1 + _CELLS_AT_ONCE // (rows.size + 1)):
+        _mix(cells(columns[start:stop]).astype(float, copy=False), hashes)
+    return (hashes >> 32).view(np.int64)
 
 
-def _mix(hashes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):  # in float32, so that a table is the same after a trip through text
-        rounded = values.astype(np.float32) + np.float32(0)
-    rounded[rounded != rounded] = np.nan
-    return (hashes ^ hashes >> np.uint64(29) ^ rounded.view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)
+@kernel
+def _mix(cells: np.ndarray, hashes: np.ndarray) -> None:
+    rounded = on_stack(1, np.float32)  # so that a table is the same after a trip through text
+    for j in range(cells.shape[0]):
+        for i in range(hashes.size):
+            rounded[0] = np.float32(cells[j, i]) + np.float32(0) if cells[j, i] == cells[j, i] else np.nan
+            hashes[i] = (hashes[i] ^ hashes[i] >> u64(29) ^ retyped(rounded, np.uint32)[0]) * u64(0x9E3779B97F4A7C15)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
 
 FEW_ROWS = 32  # up to here, a column costs more to set about than to read
@@ -36,7 +37,7 @@ class Frame:
         if self.is_sparse:
             source = source.tocsr()
         elif self._is_pandas:
-            self.names = _plain_names(source.columns.tolist())
+            self.names = [name if type(name) in (str, int) else str(name) for name in listed(source.columns)]
         elif type(source) is not np.ndarray or source.dtype.kind not in "fiub":
             source = _other_table(source)
             if isinstance(source, pa.Table):
@@ -66,13 +67,12 @@ class Frame:
                 self._values[index] = _plain_values(self.source._get_column_array(index), self.names[index])
         return self._values[index]
 
-    def coded(self, index: int) -> tuple[np.ndarray, Any] | None:
-        """Return the codes and the categories of a pandas categorical of text or numbers, or else ``None``."""
+    def coded(self, index: int) -> Any:
+        """Return a column that is a pandas categorical of text or numbers, or else ``None``."""
         column = self.source._get_column_array(index) if self._is_pandas else None
         categories = getattr(column, "categories", None)
-        if categories is None or categories.inferred_type not in ("string", "integer", "floating"):
-            return None
-        return column.codes, categories  # type: ignore[union-attr]
+        is_plain = categories is not None and (categories.inferred_type == "string" or categories.dtype.kind in "iuf")
+        return column if is_plain else None
 
     def few_texts(self, index: int) -> list[str] | None:
         """Return a short column of Python strings as they are, or else ``None``."""
@@ -94,9 +94,9 @@ class Frame:
         return self.source[rows] if self.names is None else self.source.take(rows)
 
     def require_distinct_names(self) -> None:
-        repeated = [name for name, count in Counter(self.names or ()).items() if count > 1]
-        if repeated:
-            raise InputError(f"More than one column is named {repeated[0]!r}. Give each its own name.")
+        if self.names and len(set(self.names)) < len(self.names):
+            repeated = next(name for name, count in Counter(self.names).items() if count > 1)
+            raise InputError(f"More than one column is named {repeated!r}. Give each its own name.")
 
 
 def is_pandas(source: Any) -> bool:
@@ -106,6 +106,11 @@ def is_pandas(source: Any) -> bool:
 
 def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__")
+
+
+def listed(index: Any) -> list[Any]:
+    """Return the items of a pandas index. Where Arrow holds them as text, it lists them four times as fast."""
+    return pa.array(index.array).to_pylist() if _is_arrow_text(index.array) else index.tolist()
 
 
 def as_unicode(text: str) -> str:
@@ -120,12 +125,12 @@ def fits_float(numbers: np.ndarray) -> bool:
     return not numbers.size or -(2**53) <= numbers.min() <= numbers.max() <= 2**53
 
 
+def _is_arrow_text(column: Any) -> bool:
+    return type(column).__name__ == "ArrowStringArray"
+
+
 def _fits_float32(dtype: np.dtype) -> bool:
     return dtype.itemsize <= (4 if dtype.kind == "f" else 2)
-
-
-def _plain_names(names: list[Any]) -> list[str | int]:
-    return [name if type(name) in (str, int) else str(name) for name in names]
 
 
 def _other_table(source: Any) -> Any:
@@ -160,6 +165,10 @@ def _other_table(source: Any) -> Any:
 
 
 def _plain_values(column: Any, name: Any) -> Any:
+    if type(column) is np.ndarray and column.dtype in CELL_TYPES:
+        return column
+    if _is_arrow_text(column):
+        return _one_array(pa.array(column))
     if hasattr(column, "to_dense"):
         column = column.to_dense()
     dtype = column.dtype

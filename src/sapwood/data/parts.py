@@ -5,7 +5,7 @@ part ends and the next begins.
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -105,8 +105,8 @@ class PartedTable(Table):
     def column(self, index: int) -> np.ndarray:
         return np.concatenate([*self.each(lambda part: part.column(index).copy())])
 
-    def columns_at(self, rows: np.ndarray | slice) -> Callable[[int, int], Iterable[np.ndarray]]:
-        return self.take(np.arange(self.n_rows)[rows] if isinstance(rows, slice) else rows).columns_at(slice(None))
+    def columns_at(self, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return self.take(rows).columns_at(np.arange(rows.size))
 
     def as_rows(self) -> np.ndarray:
         return np.concatenate([*self.each(lambda part: part.as_rows())])

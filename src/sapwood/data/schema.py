@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,11 @@ class Schema:
     @classmethod
     def infer(cls, frame: Frame, categorical: Sequence[Any] | None = None) -> "Schema":
         frame.require_distinct_names()
-        names = frame.names or [f"x{j}" for j in range(frame.n_columns)]
-        plain = cls(tuple(map(Column, names)), frame.names is not None)
+        plain = cls(tuple(map(Column, frame.names)), True) if frame.names else _unnamed(frame.n_columns)
         chosen = plain.select(categorical, "categorical_features")
         if frame.matrix is not None and not chosen:
             return plain
-        columns = (Column.infer(name, frame.values(j), j in chosen) for j, name in enumerate(names))
-        return cls(tuple(columns), plain.named)
+        return cls(tuple(Column.infer(name, frame, j, j in chosen) for j, name in enumerate(plain.names)), plain.named)
 
     @cached_property
     def names(self) -> list[str | int]:
@@ -105,3 +103,9 @@ class Schema:
             more = f" and {len(absent) - 10:,} more" if len(absent) > 10 else ""
             raise InputError(f"The table lacks a column that the model needs: {', '.join(absent[:10])}{more}.")
         return found
+
+
+@lru_cache(1)
+def _unnamed(n_columns: int) -> Schema:
+    """Fits on arrays tend to come in runs, such as folds, and each column takes a microsecond to describe."""
+    return Schema(tuple(Column(f"x{j}") for j in range(n_columns)), False)

@@ -42,4 +42,4 @@ def _is_plain(values: Any) -> bool:
 
 def _infer(join: Any, wanted: list[tuple[str | int, bool]], parts: list[Any]) -> list[Column]:
     frame = Frame(join(parts))
-    return [Column.infer(name, frame.values(j), as_category) for j, (name, as_category) in enumerate(wanted)]
+    return [Column.infer(name, frame, j, as_category) for j, (name, as_category) in enumerate(wanted)]

@@ -4,18 +4,20 @@ A *layout* has a row for each column: the address of its first cell, the bytes b
 So frames, C and Fortran arrays, float32 and float64 all share one compiled kernel and need no copy.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sapwood.kernels.compile import routine
+from sapwood.kernels.compile import inline, kernel, routine, u64
 from sapwood.kernels.machine import array_at, peek, prefetch_address
 from sapwood.kernels.threads import spans
 
 FLOAT64, FLOAT32, INT64 = range(3)
 CELL_TYPES = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32, np.dtype(np.int64): INT64}
 _DENSE_CELLS = 1 << 22  # of a sparse matrix, expanded at a time
+_TILE = 64  # rows that are read column by column
 
 
 class Table:
@@ -27,15 +29,23 @@ class Table:
         self._columns = columns
         self.n_rows, self.n_columns = n_rows, len(columns)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_layout"}  # a copy lies elsewhere
+
     def column(self, index: int) -> np.ndarray:
         return self._columns[index]
 
-    def columns_at(self, rows: np.ndarray | slice) -> Callable[[int, int], Iterable[np.ndarray]]:
-        """Return a function that gives the values in these rows of the columns from a start to a stop."""
-        matrix = getattr(self, "_columns", None)
-        if isinstance(matrix, np.ndarray) and matrix.strides[0] < matrix.strides[1]:  # neighbours share cache lines
-            return lambda start, stop: np.ascontiguousarray(matrix[start:stop].T[rows]).T
-        return lambda start, stop: (self.column(j)[rows] for j in range(start, stop))
+    def columns_at(self, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function that copies these rows of any columns, as floats by column. No position is checked."""
+
+        def copy(columns: np.ndarray) -> np.ndarray:
+            layout = self._layout.take(columns, axis=0)
+            is_narrow = layout[:, 2].tolist().count(FLOAT32) == columns.size
+            cells = np.empty((columns.size, rows.size), np.float32 if is_narrow else np.float64)
+            _copy_cells(layout, rows, cells)
+            return cells
+
+        return copy
 
     def each(self, function: Callable[..., Any], *by_row: np.ndarray) -> Iterator[Any]:
         """Yield ``function(table, *by_row)`` for each part of the rows. The arrays' last axis is the rows.
@@ -76,14 +86,17 @@ class Table:
 
         A layout is valid until the next is yielded.
         """
+        yield 0, self.n_rows, self._layout
+
+    @cached_property
+    def _layout(self) -> np.ndarray:
         columns = self._columns
+        if not isinstance(columns, np.ndarray):
+            return np.array([(c.ctypes.data, c.strides[0], CELL_TYPES[c.dtype]) for c in columns], np.int64)
         layout = np.empty((self.n_columns, 3), np.int64)
-        if isinstance(columns, np.ndarray):
-            layout[:] = columns.ctypes.data, columns.strides[1], CELL_TYPES[columns.dtype]
-            layout[:, 0] += np.arange(self.n_columns) * columns.strides[0]
-        else:
-            layout[:] = [(column.ctypes.data, column.strides[0], CELL_TYPES[column.dtype]) for column in columns]
-        yield 0, self.n_rows, layout
+        layout[:, 0] = columns.ctypes.data + np.arange(self.n_columns) * columns.strides[0]
+        layout[:, 1], layout[:, 2] = columns.strides[1], CELL_TYPES[columns.dtype]
+        return layout
 
 
 class SparseTable(Table):
@@ -100,6 +113,9 @@ class SparseTable(Table):
         matrix: Any = self._by_column
         entries = slice(*matrix.indptr[index : index + 2])
         return np.bincount(matrix.indices[entries], matrix.data[entries], self.n_rows).astype(float, copy=False)
+
+    def columns_at(self, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda columns: np.array([self.column(j)[rows] for j in columns]).reshape(columns.size, rows.size)
 
     def as_rows(self) -> np.ndarray:
         return np.array(self._by_row.toarray(), np.float64, order="C")
@@ -127,6 +143,25 @@ def join_tables(tables: Sequence[Table]) -> Table:
     return Table(columns, sum(table.n_rows for table in tables))
 
 
+@kernel
+def _copy_cells(layout: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for first in range(0, rows.size, _TILE):
+        stop = min(first + _TILE, rows.size)
+        for j in range(layout.shape[0]):
+            address, step, kind = layout[j, 0], layout[j, 1], layout[j, 2]
+            for i in range(stop + (j & 3), min(stop + _TILE, rows.size), 4):  # neighbours share out the fetching
+                prefetch_address(address + rows[u64(i)] * step)
+            for i in range(first, stop):
+                out[j, u64(i)] = _cell_at(address + rows[u64(i)] * step, kind)
+
+
+@inline
+def _cell_at(address: int, kind: int) -> float:
+    if kind == FLOAT32:
+        return peek(address, np.float32)
+    return peek(address, np.float64) if kind == FLOAT64 else peek(address, np.int64)
+
+
 @routine
 def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) -> None:
     """Fill ``out`` with a column's values from row ``start`` on."""
@@ -141,12 +176,6 @@ def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) ->
         floats, integers = array_at(first, out.size, np.float64), array_at(first, out.size, np.int64)
         for i in range(out.size):
             out[i] = floats[i] if kind == FLOAT64 else integers[i]
-    elif kind == FLOAT64:
-        for i in range(out.size):
-            out[i] = peek(first + i * step, np.float64)
-    elif kind == FLOAT32:
-        for i in range(out.size):
-            out[i] = peek(first + i * step, np.float32)
     else:
         for i in range(out.size):
-            out[i] = peek(first + i * step, np.int64)
+            out[i] = _cell_at(first + i * step, kind)

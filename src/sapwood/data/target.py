@@ -40,14 +40,16 @@ def as_vector(values: Any, n_rows: int, what: str) -> np.ndarray:
 
 def as_numbers(vector: np.ndarray, what: str) -> np.ndarray:
     """Return finite floats, or name the first row that has none."""
-    _refuse_missing(vector, what)
+    if vector.dtype.kind not in "fiub":
+        _refuse_missing(vector, what)
     if vector.dtype.kind in "mM":
         raise InputError(f"{what} holds times. Turn them into numbers, such as days.")
     try:
-        numbers = np.require(vector, np.float64, ["C", "A", "W"])
+        numbers = vector.astype(np.float64, "C", copy=not vector.flags.behaved)
     except (ValueError, TypeError) as error:
         raise InputError(f"{what} must hold numbers: {error}") from None
     if numbers.size and not -_LARGEST_TARGET <= numbers.min() <= numbers.max() <= _LARGEST_TARGET:
+        _refuse_missing(vector, what)
         row = np.argmin(np.abs(numbers) <= _LARGEST_TARGET)
         raise InputError(f"{what} is {numbers[row]} in row {row}. Infinity, or a size past 1e70, cannot be used.")
     return numbers
@@ -70,6 +72,11 @@ def as_weights(weights: Any, n_rows: int) -> np.ndarray:
 
 def as_labels(vector: np.ndarray, what: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct values in order, and each row's position among them."""
+    if vector.dtype.kind in "iub" and vector.size and 0 <= vector.min() <= vector.max() < MAX_CLASSES:
+        numbers = vector.astype(np.intp, copy=False)  # counting is four times as fast as sorting and searching
+        is_used = np.zeros(numbers.max() + 1, bool)
+        is_used[numbers] = True
+        return is_used.nonzero()[0].astype(vector.dtype), (is_used.cumsum() - 1).take(numbers)
     _refuse_missing(vector, what)
     try:
         if vector.dtype.kind != "O":

@@ -112,11 +112,12 @@ def make_training(
     if classes is not None and class_weight is not None:
         weight = weight * class_weights(class_weight, classes, target, weight)[target]
     kept = weight > 0
-    if not kept.any():
+    n_kept = np.count_nonzero(kept)
+    if not n_kept:
         raise InputError("Every row's weight is zero.")
     if groups is not None:
         groups = as_labels(as_vector(groups, n, "groups")[kept], "groups")[1]
-    if not kept.all():
+    if n_kept < n:
         frame, target, weight = as_frame(frame.take(np.flatnonzero(kept))), target[kept], weight[kept]
     if sample_weight is not None or class_weight is not None:
         weight = np.maximum(weight / weight.max(), 1e-100)  # so that no row's weight rounds to zero

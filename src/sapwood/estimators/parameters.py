@@ -20,17 +20,20 @@ class Allowed(NamedTuple):
 
 def count(least: int, most: int = 2**31 - 1) -> Allowed:
     words = f"a whole number from {least}" + (f" to {most:,}" if most < 2**31 - 1 else " up")
-    return Allowed(words, lambda v: isinstance(v, Integral) and not isinstance(v, bool) and least <= int(v) <= most)
+    return Allowed(words, lambda v: _is_a(Integral, v) and least <= int(v) <= most)
 
 
 def number(words: str, test: Callable[[float], bool]) -> Allowed:
-    return Allowed(
-        words, lambda v: isinstance(v, Real) and not isinstance(v, bool) and math.isfinite(v) and test(float(v))
-    )
+    return Allowed(words, lambda v: _is_a(Real, v) and math.isfinite(v) and test(float(v)))
+
+
+def _is_a(kind: type, value: Any) -> bool:
+    """Return whether a value is a number of this kind. An int is settled first, as abstract classes are slow to ask."""
+    return type(value) is int or (value is not None and isinstance(value, kind) and not isinstance(value, bool))
 
 
 def one_of(*choices: str | None) -> Allowed:
-    return Allowed(" or ".join(map(repr, choices)), lambda v: isinstance(v, str | None) and v in choices)
+    return Allowed(" or ".join(map(repr, choices)), lambda v: (v is None or isinstance(v, str)) and v in choices)
 
 
 NONE, AUTO = one_of(None), one_of("auto")

@@ -60,7 +60,6 @@ class Tree(Estimator):
     }
     _unpruned: Any
     _quartiles: Any
-    _residuals: Any  # the training rows' leaves and residuals, which a file does not hold
     _saved = (*Estimator._saved, "_unpruned", "_leaf_squares", "_measure", "_cv_losses", "_step", "_quartiles")
 
     def __init__(
@@ -85,16 +84,17 @@ class Tree(Estimator):
         if self.pruning is None and not (isinstance(self.cv, int) and self.cv == 10 and self.cv_rule == "geometric"):
             raise InputError("cv and cv_rule have no effect with pruning=None.")
         depth, measure = self.max_depth or training.y.size, getattr(self, "prune_by", "squared_error")
-        sizes: Any = map(int, (training.table.n_columns, depth, self.min_samples_split, self.min_samples_leaf))
-        rules = Rules(CRITERIA[self.criterion], training.n_classes, *sizes)
-        rules = rules._replace(min_gain=float(self.min_gain), multiway=bool(self.multiway), textbook=True)
+        sizes = training.table.n_columns, int(depth), int(self.min_samples_split), int(self.min_samples_leaf)
+        rules = Rules(
+            CRITERIA[self.criterion],
+            training.n_classes,
+            *sizes,
+            float(self.min_gain),
+            bool(self.multiway),
+            textbook=True,
+        )
         folds = training.folds(self.cv, seed) if self.pruning else []
         full, cv_losses = grow_and_validate(training, rules, folds, measure, self.cv_rule == "geometric", self._threads)
-        model, residuals = as_ensemble(training, full.tree), None
-        if not training.n_classes:
-            leaves = model.leaves(training.table, self._threads)[:, 0]
-            residuals = leaves, training.y - full.tree.nodes["cut"][leaves]
-            full = replace(full, leaf_squares=np.bincount(leaves, training.weight * residuals[1] ** 2, full.left.size))
         step = 0
         if cv_losses is not None:
             loss, error = cv_losses
@@ -103,20 +103,19 @@ class Tree(Estimator):
             step = np.flatnonzero(loss <= least + error[step] * (self.pruning == "1se"))[-1]
         trees, full_nodes = full.prune(measure, step)
         return {
-            "ensemble_": replace(model, trees=trees),
+            "ensemble_": as_ensemble(training, trees),
             "full_nodes_": full_nodes,
             "_unpruned": full.tree,
             "_leaf_squares": full.leaf_squares,
             "_measure": measure,
             "_cv_losses": cv_losses,
             "_step": int(step),
-            "_residuals": residuals,
             "_full": full,
         }
 
     def _restore(self) -> None:
         model, is_regressor = self.ensemble_, isinstance(self, Regressor)
-        self._unpruned, self._residuals = Trees(**self._unpruned), None
+        self._unpruned = Trees(**self._unpruned)
         check_trees(self._unpruned, model.schema, model.features, model.n_outputs)
         require(self._unpruned.n_trees == model.trees.n_trees == 1, "a tree model has one tree")
         require(model.link in ("identity", "shares") and not model.features.numbers.size, "its tree is boosted")
@@ -190,11 +189,12 @@ class Tree(Estimator):
     @property
     def residual_quartiles_(self) -> np.ndarray | None:
         """The least, the quartiles and the greatest of a regression tree's training residuals."""
-        known = self._quartiles if self._residuals is None else self._residual_quartiles([self._step])
+        known = self._quartiles if self.full_tree_.residuals is None else self._residual_quartiles([self._step])
         return None if known is None else next((row[1:] for row in known if row[0] == self._step), None)
 
     def _residual_quartiles(self, steps: Any) -> np.ndarray:
-        (leaves, residuals), full = self._residuals, self._full
+        full: Any = self._full
+        leaves, residuals = full.residuals
         y = full.values[leaves, 0] + residuals
         fits = (full.values[full.tops(self._measure, step)[leaves], 0] for step in steps)
         return np.column_stack([steps, [np.quantile(y - fit, [0, 0.25, 0.5, 0.75, 1]) for fit in fits]])
@@ -202,7 +202,7 @@ class Tree(Estimator):
     def _to_save(self) -> dict[str, Any]:
         """A file holds no training targets, only the quartiles of the subtrees that are small enough to read."""
         self._quartiles = getattr(self, "_quartiles", None)
-        if self._residuals is not None:
+        if self._full.residuals is not None:
             self._quartiles = self._residual_quartiles(
                 np.union1d(np.flatnonzero(self._sizes <= _QUARTILE_LEAVES), self._step)
             )

@@ -33,9 +33,11 @@ class Features(NamedTuple):
 
 def make_features(n_columns: int, lookups: Sequence[tuple[int, np.ndarray]] = ()) -> Features:
     """Return the plain features, followed by one for each pair of a column and its numbers."""
+    if not lookups:
+        return Features(np.arange(n_columns), np.zeros(n_columns + 1, np.int64), np.empty(0))
     source = np.array([*range(n_columns), *(column for column, _ in lookups)], np.int64)
     starts = np.cumsum([0] * (n_columns + 1) + [numbers.size for _, numbers in lookups])
-    return Features(source, starts, np.concatenate([np.empty(0), *(numbers for _, numbers in lookups)]))
+    return Features(source, starts, np.concatenate([numbers for _, numbers in lookups], dtype=float))
 
 
 @routine

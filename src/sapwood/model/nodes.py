@@ -70,6 +70,10 @@ class Trees(NamedTuple):
         pool = self.pool[pool_starts[0] : pool_starts[-1]]
         return Trees(nodes, rows, weight, gain, pool, starts - starts[0], pool_starts - pool_starts[0])
 
+    def copy(self) -> "Trees":
+        nodes = self.nodes.view(np.int64).copy().view(NODE)  # records copy slowly
+        return Trees(nodes, *map(np.ndarray.copy, self[1:]))
+
     def take(self, order: np.ndarray) -> "Trees":
         """Return a copy with the trees in another order."""
         (nodes, starts), (pooled, pool_starts) = (_runs(bounds, order) for bounds in self[5:])
@@ -108,8 +112,8 @@ def _runs(bounds: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def empty_trees(n_trees: int, n_nodes: int, n_pooled: int) -> Trees:
     """Return room for a grower to write trees in."""
-    per_node = (np.empty(n_nodes, dtype) for dtype in (NODE, np.uint32, np.float64, np.float64))
-    return Trees(*per_node, np.empty(n_pooled), *np.zeros((2, n_trees + 1), np.int64))  # type: ignore[call-arg]
+    per_node = np.empty(n_nodes, NODE), np.empty(n_nodes, np.uint32), np.empty(n_nodes), np.empty(n_nodes)
+    return Trees(*per_node, np.empty(n_pooled), np.zeros(n_trees + 1, np.int64), np.zeros(n_trees + 1, np.int64))
 
 
 def join_trees(parts: Sequence[Trees], threads: int = 1) -> Trees:

@@ -12,16 +12,16 @@ from sapwood.engine.cart.means import Finding, scale_targets
 from sapwood.engine.cart.record import level_split, mean_leaf, numeric_cut, shares_leaf
 from sapwood.engine.cart.sample import Sample
 from sapwood.engine.cart.search import best_split, impurity
-from sapwood.engine.cart.state import GINI, ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom, most_levels, new_rooms
+from sapwood.engine.cart.state import GINI, ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom, new_rooms
 from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, kernel, routine, u64
 from sapwood.kernels.machine import prefetch
 from sapwood.kernels.random import draw
 from sapwood.kernels.threads import check_cancelled
-from sapwood.model.nodes import CHAINED, FLAG_BITS, MISSING_LEFT, Trees, empty_trees, join_trees
+from sapwood.model.nodes import CHAINED, FLAG_BITS, MISSING_LEFT, Trees, empty_trees
 
 _SHIFT = 20_000_000  # cells searched between returns to Python: about 0.05 s
-_NO_MEMBERS = np.empty(0, np.uint32)
+_NO_TREES = empty_trees(0, 0, 0)
 
 
 class Grower:
@@ -30,29 +30,26 @@ class Grower:
     def __init__(self, sample: Sample, rules: Rules) -> None:
         self._sample, self._rules = sample, rules
         self._rooms = new_rooms(sample, rules)
-        self._out = empty_trees(0, 0, 0)
-        self._spare_pool = 2 * rules.n_classes + most_levels(sample) + 8
+        self._out = _NO_TREES
+        self._spare_pool = 2 * rules.n_classes + sample.most_levels + 8
 
-    def grow(self, draws: np.ndarray, keys: np.ndarray, members: np.ndarray = _NO_MEMBERS) -> Trees:
+    def grow(self, draws: np.ndarray, keys: np.ndarray, members: np.ndarray) -> Trees:
         """Return a tree for each row of ``draws``, which counts how often each training row is in it.
 
-        ``members``, if given, receives each tree's distinct rows, leaf by leaf. A leaf's ``child`` is then the
-        position of its first row among those of its tree.
+        ``members``, unless it is empty, receives each tree's distinct rows, leaf by leaf. A leaf's ``child`` is then
+        the position of its first row among those of its tree.
         """
         most_nodes = (2 + self._rules.multiway) * int(np.count_nonzero(draws)) + keys.size
-        if self._out.nodes.size < most_nodes:
-            self._out = empty_trees(0, most_nodes + most_nodes // 8, self._out.pool.size)
-        out = self._out._replace(
-            starts=np.zeros(keys.size + 1, np.int64), pool_starts=np.zeros(keys.size + 1, np.int64)
-        )
-        progress = self._rooms[0].progress
+        out, progress = self._out, self._rooms[0].progress
+        if out.nodes.size < most_nodes or out.n_trees < keys.size:
+            out = empty_trees(keys.size, most_nodes + most_nodes // 8, max(out.pool.size, 16 * self._spare_pool))
         progress[0] = 0
         while not _grow(self._sample, self._rules, *self._rooms, draws, keys, self._spare_pool, out, members):
             check_cancelled()
             if progress["pooled"][0] + self._spare_pool > out.pool.size:
                 out = out._replace(pool=np.concatenate([out.pool, np.empty(out.pool.size + 16 * self._spare_pool)]))
         self._out = out
-        return join_trees([out.part(0, keys.size)])
+        return out.part(0, keys.size).copy()
 
 
 @kernel

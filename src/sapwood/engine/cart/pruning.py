@@ -20,12 +20,14 @@ _LEAST_SHARE = 0.001  # stands in for a probability of 0 in a held-out deviance,
 class FullTree:
     """One unpruned tree or, to validate one, the trees of several folds.
 
-    ``leaf_squares`` is each node's sum of squares if it is a leaf of a regression tree.
+    ``leaf_squares`` is each node's sum of squares if it is a leaf of a regression tree. ``residuals`` has each
+    training row's leaf and its residual there, which a file does not hold.
     """
 
     tree: Trees
     n_outputs: int
     leaf_squares: np.ndarray | None
+    residuals: tuple[np.ndarray, np.ndarray] | None = None
     _collapses: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -140,7 +142,7 @@ class FullTree:
 
     def prune(self, measure: str, step: int) -> tuple[Trees, np.ndarray]:
         """Return the tree at a step of the path, and where each of its nodes was in this one."""
-        if not step and self.tree.rows.all():
+        if not step and np.count_nonzero(self.tree.rows) == self.tree.rows.size:
             return self.tree, np.arange(self.tree.rows.size)
         is_split = self._splits_at(measure, step)
         kept = np.flatnonzero(is_split[self.parent] | (self.parent < 0))

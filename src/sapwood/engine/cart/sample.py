@@ -4,6 +4,7 @@ The codes are held twice. By columns, a small node would fetch a cache line for 
 that line holds the row's other cells too, and the node's whole subtree finds them in the cache.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Sample(NamedTuple):
     by_row: np.ndarray  # bytes; it has no rows for a small table, or if memory is short
     offsets: np.ndarray  # of each column in such a row
     n_flags: int  # the columns that come first in it; see `flags`
+    most_levels: int  # of a category
     y: np.ndarray
     weight: np.ndarray
     weight_scale: float  # of h
@@ -31,21 +33,28 @@ class Sample(NamedTuple):
 
 def make_sample(codes: Codes, y: np.ndarray, weight: np.ndarray, most_weight: float, threads: int) -> Sample:
     """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
-    n, columns = codes.n_rows, codes.columns
-    is_flag = columns["n_bins"] == 2
-    is_flag[is_flag] = [codes.data[start : start + n].all() for start in columns["start"][is_flag]]
-    order, offsets = np.argsort(~is_flag, kind="stable"), np.empty(columns.size, np.int64)
-    ends = np.cumsum(columns["width"][order])
-    offsets[order], size = ends - columns["width"][order], int(ends[-1])
-    size = 1 << (size - 1).bit_length() if size <= 64 else size | 8  # within a cache line, or over all the cache's sets
-    held = n if (n * size > _CACHED or is_flag.any()) and 8 * n * size < memory_limit() else 0
-    by_row = aligned(held * size + 32, np.uint8)[: held * size].reshape(held, size)  # a vector may read past the end
-    runs = spans(len(by_row), max(_TILE, (1 << 21) // size))
-    thread_map(lambda run: _copy_rows(columns, codes.data, offsets, *run, by_row), runs, threads)
-    scale = 2.0 ** (weight_bits(n) - 1 - int(np.ceil(np.log2(most_weight))))
+    n, scale = codes.n_rows, 2.0 ** (weight_bits(codes.n_rows) - 1 - math.ceil(math.log2(most_weight)))
+    most_levels = max((codes.columns["n_bins"] * codes.columns["is_category"]).tolist())
     return Sample(
-        codes, by_row, offsets, int(is_flag.sum()) if held else 0, np.array(y), np.array(weight), scale, n.bit_length()
+        codes, *_lay_out_rows(codes, threads), most_levels, np.array(y), np.array(weight), scale, n.bit_length()
     )
+
+
+def _lay_out_rows(codes: Codes, threads: int) -> tuple[np.ndarray, np.ndarray, int]:
+    n, columns = codes.n_rows, codes.columns
+    pairs = (columns["n_bins"] == 2).nonzero()[0].tolist()
+    flags = [j for j in pairs if np.count_nonzero(codes.data[columns["start"][j] :][:n]) == n]
+    if (codes.data.size <= _CACHED and not flags) or 8 * codes.data.size > memory_limit():
+        return np.empty((0, 0), np.uint8), np.zeros(columns.size, np.int64), 0
+    widths = columns["width"].copy()
+    widths[flags] = 0
+    offsets, size = len(flags) + widths.cumsum() - widths, len(flags) + int(widths.sum())
+    offsets[flags] = np.arange(len(flags))
+    size = 1 << (size - 1).bit_length() if size <= 64 else size | 8  # within a cache line, or over all the cache's sets
+    by_row = aligned(n * size + 32, np.uint8)[: n * size].reshape(n, size)  # a vector may read past the end
+    runs = spans(n, max(_TILE, (1 << 21) // size))
+    thread_map(lambda run: _copy_rows(columns, codes.data, offsets, *run, by_row), runs, threads)
+    return by_row, offsets, len(flags)
 
 
 @kernel

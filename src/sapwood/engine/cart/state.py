@@ -120,10 +120,6 @@ class ClassRoom(NamedTuple):
     sums: np.ndarray  # two for each key
 
 
-def most_levels(sample: Sample) -> int:
-    return int((sample.codes.columns["n_bins"] * sample.codes.columns["is_category"]).max())
-
-
 def _count_flags(sample: Sample, rules: Rules) -> int:
     """Return the flags, if summing all of them is cheaper than searching those that a node draws."""
     drawn = sample.n_flags * rules.max_features / sample.offsets.size
@@ -134,23 +130,26 @@ def _count_flags(sample: Sample, rules: Rules) -> int:
 def _plan_sources(sample: Sample, rules: Rules, n_flags: int) -> np.ndarray:
     """Return how each column is read and searched. That changes the time of a fit, and not its splits."""
     columns = sample.codes.columns
-    sources, n_bins = np.empty(columns.size, SOURCE), columns["n_bins"]
+    sources, n_bins = np.zeros(columns.size, SOURCE), columns["n_bins"]
     sources["by_column"] = sample.codes.data.ctypes.data + columns["start"]
-    sources["by_row"], sources["row_bytes"] = sample.by_row.ctypes.data + sample.offsets, sample.by_row.shape[1]
-    sources["width"], sources["is_category"] = columns["width"], columns["is_category"]
-    sources["is_handicapped"] = columns["is_category"] & (n_bins > _FREE_LEVELS)
-    sources["sparse_rows"] = len(sample.by_row) // 16  # an eighth was up to half slower, a 64th up to a quarter
-    longest = 0 if rules.multiway or rules.criterion > GINI else LONGEST
-    sources["lane_rows"] = np.minimum(longest, (1 << 30) // (n_bins + 2))  # a key and a position share 32 bits
-    sources["n_bins"], sources["flag"] = n_bins, np.where(sample.offsets < n_flags, sample.offsets, -1)
-    sources["lane_rows"] *= sample.offsets >= n_flags
+    sources["width"], sources["n_bins"], sources["flag"] = columns["width"], n_bins, -1
+    if sample.most_levels:
+        sources["is_category"] = columns["is_category"]
+        sources["is_handicapped"] = columns["is_category"] & (n_bins > _FREE_LEVELS)
+    if not rules.multiway and rules.criterion <= GINI:
+        sources["lane_rows"] = np.minimum(LONGEST, (1 << 30) // (n_bins + 2))  # a key and a position share 32 bits
+    if sample.by_row.size:
+        sources["by_row"], sources["row_bytes"] = sample.by_row.ctypes.data + sample.offsets, sample.by_row.shape[1]
+        sources["sparse_rows"] = len(sample.by_row) // 16  # an eighth was up to half slower, a 64th up to a quarter
+        sources["flag"] = np.where(sample.offsets < n_flags, sample.offsets, -1)
+        sources["lane_rows"] *= sample.offsets >= n_flags
     return sources
 
 
 def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, LevelRoom | None, ClassRoom | None]:
     """Return one thread's room. Numba compiles no code for a part that is ``None``."""
     columns, n, k, n_flags = sample.codes.columns, sample.y.size, rules.n_classes, _count_flags(sample, rules)
-    n_keys, n_items = max(n, int(columns["n_bins"].max())) + SPARE, LANES * (min(n, LONGEST) + 8)
+    n_keys, n_items = max(n, *columns["n_bins"].tolist()) + SPARE, LANES * (min(n, LONGEST) + 8)
     room = Room(
         np.empty(2 * n, np.uint32),
         aligned(4 * n, np.int64),
@@ -161,12 +160,12 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
         np.empty(min(n, rules.max_depth if not rules.multiway else n) + 4, PENDING),
         np.zeros(1, PROGRESS),
     )
-    items, places = aligned((2, n_items), np.uint32)
-    lanes = LaneRoom(items, places, aligned(n_items, float), np.zeros(5 * LANES, np.uint32), merge_plans())
+    lists = aligned((2, n_items), np.uint32)
+    lanes = LaneRoom(lists[0], lists[1], aligned(n_items, float), np.zeros(5 * LANES, np.uint32), merge_plans())
     sums = SumRoom(aligned(2 * n_keys, np.int64), new_running(n_keys), new_sorter(n))
     levels = classes = None
-    if n_flags or columns["is_category"].any():
-        m = most_levels(sample) + SPARE + 2
+    if n_flags or sample.most_levels:
+        m = sample.most_levels + SPARE + 2
         present, rank, by_key = np.empty((3, m), np.uint32)
         flag_sums = aligned((2 + k, -(-n_flags // 32) * 32), np.int64)
         levels = LevelRoom(

@@ -39,9 +39,13 @@ def grow_and_validate(
         if not hasattr(local, "grower"):
             local.grower = Grower(sample, rules)
         own = folds[slice(*run)]
-        draws = np.array([train for train, _ in own] or [np.ones(y.size, bool)], np.uint8)
-        trees = local.grower.grow(draws, np.zeros(len(draws), np.int64))
-        full = FullTree(trees, training.n_outputs, None if rules.n_classes else np.zeros(trees.nodes.size))
+        draws = np.array([train for train, _ in own], np.uint8) if own else np.ones((1, y.size), np.uint8)
+        members = np.empty(0 if own or rules.n_classes else y.size, np.uint32)
+        trees = local.grower.grow(draws, np.zeros(len(draws), np.int64), members)
+        if members.size:
+            full = _with_residuals(trees, members, y, weight)
+        else:
+            full = FullTree(trees, training.n_outputs, None if rules.n_classes else np.zeros(trees.nodes.size))
         report_progress("Growing trees", run[1] + 1, len(folds) + 1)
         if folds:
             full.collapse_alphas(measure)  # worked out now, on this thread
@@ -66,6 +70,15 @@ def grow_and_validate(
     mean, mean_square = (leaf_sums(steps, by_node, alphas.size) / held_out.sum() for by_node in losses.T)
     effective_rows = held_out.sum() ** 2 / (held_out**2).sum()
     return full, np.array([mean, np.sqrt(np.maximum(mean_square - mean**2, 0) / effective_rows)])
+
+
+def _with_residuals(tree: Trees, members: np.ndarray, y: np.ndarray, weight: np.ndarray) -> FullTree:
+    """Return a regression tree of all rows, given them leaf by leaf. The leaves forget where theirs begin."""
+    leaves, child = tree.is_leaf.nonzero()[0], tree.nodes["child"]
+    leaves, by_row = leaves[child[leaves].argsort()], np.empty(y.size, np.int32)
+    by_row[members], child[leaves] = leaves.repeat(tree.rows[leaves]), 0
+    residuals = y - tree.nodes["cut"].take(by_row)
+    return FullTree(tree, 1, np.bincount(by_row, weight * residuals**2, child.size), (by_row, residuals))
 
 
 def _held_out_losses(training: Training, run: FullTree, folds: list[Fold], measure: str) -> np.ndarray:
