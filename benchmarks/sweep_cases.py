@@ -17,6 +17,7 @@ from sklearn.linear_model import Ridge
 from sweep_inputs import FOREST, ROUNDS, TREE, WORDS, categorised, new_light
 
 import sapwood
+from sapwood.data.files import write_batches
 
 matplotlib.use("agg")
 SKLEARN, LIGHTGBM = "scikit-learn", "LightGBM"
@@ -38,6 +39,15 @@ def drawn(draw):
 def reading(name, file, peer, **options):
     """pandas is told the dialect, and which columns are dates. sapwood is told nothing."""
     return f"read {name}", lambda t: sapwood.read_table(t.file(file)), "pandas", lambda t: peer(t.file(file), **options)
+
+
+def writing(name, file, peer):
+    """A kept column and the predictions, as ``sapwood predict`` writes them."""
+
+    def run(write):
+        return lambda t: write(t.table[["shop", "y"]], t.file(file))
+
+    return f"write {name}", run(lambda frame, path: write_batches([frame], path)), "pandas", run(peer)
 
 
 def on_each_interface(name, ours, theirs):
@@ -109,10 +119,13 @@ CASES = [
     reading("CSV, day-first dates", "dates.csv", pd.read_csv, parse_dates=["day"], dayfirst=True),
     reading("CSV, a level a row", "names.csv", pd.read_csv, dtype={"name": "category"}),
     reading("CSV, 20 wide rows", "wide.csv", pd.read_csv),
+    reading("CSV, whole numbers", "counts.csv", pd.read_csv),
     reading("JSON Lines", "table.jsonl", pd.read_json, lines=True),
     reading("JSON", "table.json", pd.read_json),
     reading("Parquet", "table.parquet", lambda path: categorised(pd.read_parquet(path))),
     reading("xlsx", "tenth.xlsx", pd.read_excel, engine="calamine"),
+    writing("CSV", "out.csv", lambda frame, path: frame.to_csv(path, index=False)),
+    writing("Parquet", "out.parquet", pd.DataFrame.to_parquet),
     ("datasets.load", lambda t: sapwood.datasets.load("boston"),
      "pandas", lambda t: pd.read_csv(sapwood.datasets.path("boston"))),
 

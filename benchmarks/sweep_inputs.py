@@ -29,6 +29,7 @@ _WRITERS = {
     "dates.csv": lambda t, path: t.dated.to_csv(path, index=False, date_format="%d/%m/%Y %H:%M"),
     "names.csv": lambda t, path: t.y.rename("User {}".format).to_csv(path, index_label="name"),
     "wide.csv": lambda t, path: pd.DataFrame(t.codes[:, :2].reshape(20, -1)).add_prefix("x").to_csv(path, index=False),
+    "counts.csv": lambda t, path: pd.DataFrame(abs(t.codes * 10).astype(int)).to_csv(path, index=False),
     "table.jsonl": lambda t, path: t.table.to_json(path, orient="records", lines=True),
     "table.json": lambda t, path: t.table.to_json(path, orient="records"),
     "table.parquet": lambda t, path: t.table.to_parquet(path),
