@@ -5,6 +5,7 @@ and the worst case is printed first. ``growth`` is sapwood's time for a row of t
 """
 
 import argparse
+import compileall
 import math
 import re
 import resource
@@ -50,12 +51,15 @@ def main() -> None:
     from sweep_cases import CASES
     from sweep_inputs import Inputs
 
+    import sapwood
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose names match")
     parser.add_argument("--processor", action="store_true", help="count processor time, for a busy machine")
     arguments = parser.parse_args()
     clock = processor_time if arguments.processor else time.perf_counter
     warnings.simplefilter("ignore")
+    compileall.compile_dir(sapwood.__path__[0], quiet=1)  # as pip has done for the peers
     results = []
     with tempfile.TemporaryDirectory() as folder:
         tables = [Inputs(rows, Path(folder, str(rows))) for rows in SIZES]
