@@ -82,3 +82,25 @@ def test_squared_error_is_the_least_over_all_cuts(rng):
             [least, y.var() - least]
         )
     assert table.loc["same", ["split", "squared_error_gain"]].tolist() == ["none", 0]
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic"),
+    [
+        (np.arange(700.0) ** 2, np.median),
+        (pd.Series(np.arange(700.0)), np.std),
+        (pd.Series([1.0, 2.0, 4.0, np.nan] * 9), np.mean),
+        (np.arange(9.0), lambda x, axis=None: x.max() - x.mean()),
+        (pd.Series(np.arange(9.0)), lambda x, axis=0: x.skew()),
+    ],
+)
+def test_a_statistic_with_an_axis_gives_what_it_gives_resample_by_resample(data, statistic):
+    one_by_one = bootstrap(data, lambda rows: statistic(rows), 100)
+    assert bootstrap(data, statistic, 100).replicates == pytest.approx(one_by_one.replicates)
+
+
+def test_splits_keep_their_digits_and_follow_weights(rng):
+    X, y, weight = rng.integers(0, 9, (60, 3)), rng.normal(size=60), rng.integers(0, 4, 60)
+    repeated = split_table(X.repeat(weight, axis=0), y.repeat(weight)).table
+    pd.testing.assert_frame_equal(split_table(X, y + 1e9, sample_weight=weight).table, repeated, rtol=1e-5)
+    assert split_table(X, (X[:, 0] > 3) * 0.3 + 0.1).table["squared_error"].iloc[0] == 0

@@ -5,15 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
 
 from sapwood.analysis.problem import infer_task
 from sapwood.analysis.result import Result
 from sapwood.data.schema import Schema
-from sapwood.data.table import Table
 from sapwood.data.training import Training
+from sapwood.engine.cart.grower import Grower
+from sapwood.engine.cart.sample import make_sample
+from sapwood.engine.cart.state import CRITERIA, Rules
+from sapwood.engine.cart.validation import as_ensemble
 from sapwood.estimators.parameters import check, one_of
 from sapwood.estimators.tree import TreeClassifier, TreeRegressor
+from sapwood.kernels.threads import thread_map
+from sapwood.model.features import make_features
+from sapwood.model.nodes import Trees, join_trees
+
+_ROWS_FOR_THREADS = 10_000
 
 
 class SplitTable(Result):
@@ -38,7 +45,7 @@ class SplitTable(Result):
 
 def class_impurities(shares: np.ndarray) -> dict[str, np.ndarray]:
     """Return the Gini index, the entropy in bits and the error rate of each row of class shares."""
-    entropy = special.entr(shares).sum(axis=-1) / np.log(2)
+    entropy = 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
     return {"gini": 1 - (shares**2).sum(axis=-1), "entropy": entropy, "error": 1 - shares.max(axis=-1)}
 
 
@@ -54,36 +61,55 @@ def split_table(
     categorical_features: Any = None,
 ) -> SplitTable:
     """Find each column's best split of these rows by ``criterion``: squared error or, for classes, Gini by default."""
-    from sapwood.views.outline import Outline
+    from sapwood.views.conditions import children
 
     check("task", task, one_of("regression", "classification", None))
     task = task or ({None: infer_task(y), "squared_error": "regression"}.get(criterion, "classification"))
-    stump = (TreeRegressor if task == "regression" else TreeClassifier)(max_depth=1, min_samples_split=2, pruning=None)
-    stump.set_params(min_samples_leaf=min_samples_leaf, multiway=multiway, categorical_features=categorical_features)
-    stump.criterion = criterion or stump.criterion
-    training = stump.prepare(X, y, sample_weight)
-    parent, rows = _impurities(training, np.zeros(training.y.size, np.intp)), []
-    for j, column in enumerate(training.schema.columns):
-        alone = Table([training.table.column(j)], training.y.size)
-        stump.fit_prepared(replace(training, schema=Schema((column,), True), table=alone))
-        outline = Outline(stump)
-        sides = [side for child, side in outline.children(0) if outline.rows[child]] if stump.n_leaves_ > 1 else []
-        row: dict[str, Any] = {"split": " | ".join(side.text(most=4, name="") for side in sides) or "none"}
-        for name, left in _impurities(training, stump.ensemble_.leaves(alone)[:, 0]).items():
-            row |= {name: left, f"{name}_gain": parent[name] - left if left < parent[name] * (1 - 1e-12) else 0.0}
-        rows.append(row)
-    table = pd.DataFrame(rows, pd.Index(training.schema.names, name="column"))
-    gains = table[f"{stump.criterion}_gain"].to_numpy() / (parent[stump.criterion] or 1)
-    return SplitTable(table.iloc[np.argsort(-gains.round(9), kind="stable")], parent, stump.criterion)
+    kind = TreeRegressor if task == "regression" else TreeClassifier
+    tree = kind(min_samples_leaf=min_samples_leaf, multiway=multiway, categorical_features=categorical_features)
+    tree.criterion = criterion = criterion or tree.criterion
+    training = tree.prepare(X, y, sample_weight)
+    rules = Rules(CRITERIA[criterion], training.n_classes, 1, 1, 2, int(min_samples_leaf), 0.0, bool(multiway), True)
+    stumps, texts, features = _grow_stumps(training, rules, tree._threads), [], make_features(1)
+    whole = as_ensemble(training, stumps[0])
+    for column, stump in zip(training.schema.columns, stumps, strict=True):
+        model = replace(whole, schema=Schema((column,), True), features=features, trees=stump)
+        sides = children(model, 0) if stump.nodes.size > 1 else []
+        texts.append(" | ".join(side.text(most=4, name="") for child, side in sides if stump.rows[child]) or "none")
+    parent, columns = {}, {"split": np.array(texts, object)}
+    for name, (before, after) in _impurities(training, join_trees(stumps)).items():
+        after = np.where(after > before * 1e-12, after, 0.0)
+        parent[name], gain = float(before), np.where(after < before * (1 - 1e-12), before - after, 0.0)
+        columns |= {name: after, f"{name}_gain": gain}
+    order = np.argsort(-(columns[f"{criterion}_gain"] / (parent[criterion] or 1)).round(9), kind="stable")
+    index = pd.Index([training.schema.names[j] for j in order], name="column")
+    return SplitTable(pd.DataFrame({name: cells[order] for name, cells in columns.items()}, index), parent, criterion)
 
 
-def _impurities(training: Training, leaves: np.ndarray) -> dict[str, float]:
-    """Return each measure's mean over the leaves, by their weights."""
-    y, weight = training.y, training.weight
-    leaves = (np.cumsum(np.bincount(leaves) > 0) - 1)[leaves]  # numbered without gaps
-    sizes = np.bincount(leaves, weight)
+def _grow_stumps(training: Training, rules: Rules, threads: int) -> list[Trees]:
+    """Return a tree of one split on each column. Numbers are measured from the first, which keeps their digits."""
+    codes, n = training.codes(None, threads), training.y.size
+    y = training.y if training.n_classes else training.y - training.y[0]
+    draws, keys = np.ones((1, n), np.uint8), np.zeros(1, np.int64)
+
+    def grow(j: int) -> Trees:
+        sample = make_sample(codes._replace(columns=codes.columns[j : j + 1]), y, training.weight, n, 1)
+        return Grower(sample, rules).grow(draws, keys)
+
+    return thread_map(grow, range(codes.columns.size), threads if n > _ROWS_FOR_THREADS else 1)
+
+
+def _impurities(training: Training, stumps: Trees) -> dict[str, tuple[float, np.ndarray]]:
+    """Return by each measure the impurity of all rows, and its mean over each stump's leaves, by their weights."""
+    values, weight = stumps.values(training.n_outputs), stumps.weight * stumps.is_leaf
+
+    def over_leaves(by_node: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(weight * by_node, stumps.starts[:-1]) / np.add.reduceat(weight, stumps.starts[:-1])
+
     if training.classes is None:
-        means = np.bincount(leaves, weight * (y - y[0])) / sizes
-        return {"squared_error": float(np.average((y - y[0] - means[leaves]) ** 2, weights=weight))}
-    shares = sparse.coo_array((weight, (leaves, y.astype(np.intp)))).toarray() / sizes[:, None]
-    return {name: float(np.average(values, weights=sizes)) for name, values in class_impurities(shares).items()}
+        y = training.y - training.y[0]
+        mean = np.average(y, weights=training.weight)
+        before = np.average((y - mean) ** 2, weights=training.weight)
+        return {"squared_error": (before, before - over_leaves((values[:, 0] - mean) ** 2))}
+    shares = np.hstack([1 - values, values]) if training.n_outputs == 1 else values
+    return {name: (by_node[0], over_leaves(by_node)) for name, by_node in class_impurities(shares).items()}

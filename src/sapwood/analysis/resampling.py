@@ -1,6 +1,9 @@
 """The bootstrap of any statistic."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,8 +16,10 @@ from sapwood.data.frames import Frame
 from sapwood.errors import InputError
 from sapwood.estimators.parameters import FUNCTION, check, count, number, one_of
 from sapwood.kernels.progress import report_progress
+from sapwood.kernels.threads import spans
 
 MAX_RESAMPLES = 10_000_000
+_BATCH_ROWS = 1 << 15  # drawn at a time, so that they stay in the cache
 
 
 class Bootstrap(Result):
@@ -29,10 +34,13 @@ class Bootstrap(Result):
         known = _defined(replicates)
         self.estimate, self.replicates, self.interval = estimate, replicates, (interval[0], interval[1])
         self.bias, self.std_error = known.mean(axis=0) - estimate, known.std(axis=0, ddof=1)
-        self._undefined, self._words = len(replicates) - len(known), words
-        figures = {"estimate": estimate, "bias": self.bias, "std_error": self.std_error}
-        figures |= {"low": interval[0], "high": interval[1]}
-        self.table = pd.DataFrame({name: np.atleast_1d(values) for name, values in figures.items()}, names)
+        self._undefined, self._names, self._words = len(replicates) - len(known), names, words
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        figures = {"estimate": self.estimate, "bias": self.bias, "std_error": self.std_error}
+        figures |= {"low": self.interval[0], "high": self.interval[1]}
+        return pd.DataFrame({name: np.atleast_1d(values) for name, values in figures.items()}, self._names)
 
     @property
     def title(self) -> str:
@@ -56,11 +64,10 @@ def bootstrap(
 
     Args:
         data: A table or an array, or a tuple of them, such as ``(X, y)``, whose rows are drawn together.
-        statistic: Takes what ``data`` is (a tuple as separate arguments), and returns a number or several.
+        statistic: Takes what ``data`` is (a tuple as separate arguments), and returns a number or several. If it
+            has an ``axis`` argument, as ``numpy.median`` does, vectors may be handed to it many resamples at a time.
         method: The interval: ``"percentile"``, ``"basic"``, or ``"bca"``, which takes a further call for each row.
     """
-    from scipy import stats
-
     check("statistic", statistic, FUNCTION)
     check("n_resamples", n_resamples, count(2, MAX_RESAMPLES))
     check("confidence", confidence, number("a share between 0 and 1", lambda v: 0 < v < 1))
@@ -77,16 +84,42 @@ def bootstrap(
     whole, random = of_rows(np.arange(n)), np.random.default_rng(as_seed(random_state))
     estimate = _as_numbers(whole)
     replicates = np.empty((n_resamples, *estimate.shape))
-    for resample in range(n_resamples):
-        replicates[resample] = _as_numbers(of_rows(random.integers(0, n, n)), estimate.shape)
-        report_progress("Resampling", resample + 1, n_resamples)
-    drawn = SimpleNamespace(bootstrap_distribution=_defined(replicates).T)
-    options = {"confidence_level": confidence, "method": method, "bootstrap_result": drawn, "batch": 1}
-    found = stats.bootstrap((np.arange(n),), lambda rows: _as_numbers(of_rows(rows)), n_resamples=0, **options)
+    arrays = _for_batches(statistic, parts, estimate)
+    for start, stop in spans(n_resamples, max(1, _BATCH_ROWS // n) if arrays else 1):
+        rows = random.integers(0, n, (stop - start, n))
+        if arrays:
+            replicates[start:stop] = statistic(*(array.take(rows) for array in arrays), axis=-1)
+        else:
+            replicates[start] = _as_numbers(of_rows(rows[0]), estimate.shape)
+        report_progress("Resampling", stop, n_resamples)
+    if method == "bca":
+        interval = _bca_interval(_defined(replicates), confidence, lambda rows: _as_numbers(of_rows(rows)), n)
+    else:
+        interval = np.quantile(_defined(replicates), [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+        interval = interval if method == "percentile" else 2 * estimate - interval[::-1]
     names = list(whole.keys()) if isinstance(whole, pd.Series | dict) else None
-    return Bootstrap(
-        estimate[()], replicates, found.confidence_interval, names, f"{confidence * 100:g}% {method} interval"
-    )
+    return Bootstrap(estimate[()], replicates, interval, names, f"{confidence * 100:g}% {method} interval")
+
+
+def _for_batches(statistic: Callable[..., Any], parts: tuple[Any, ...], estimate: np.ndarray) -> list[np.ndarray]:
+    """Return the parts as arrays if the statistic has an ``axis`` along which it takes many resamples at once."""
+    if estimate.ndim or not all(isinstance(part, np.ndarray | pd.Series) and part.ndim == 1 for part in parts):
+        return []
+    with suppress(TypeError, ValueError, AttributeError):  # it has no signature, or wants a Series
+        if "axis" in inspect.signature(statistic).parameters:
+            arrays = [np.asarray(part) for part in parts]
+            twice = statistic(*(np.stack([array, array]) for array in arrays), axis=-1)
+            if np.shape(twice) == (2,) and abs(twice[0] - estimate) <= 1e-12 * abs(estimate):
+                return arrays
+    return []
+
+
+def _bca_interval(replicates: np.ndarray, confidence: float, of_rows: Callable[..., Any], n_rows: int) -> Any:
+    from scipy import stats
+
+    drawn = SimpleNamespace(bootstrap_distribution=replicates.T)
+    options = {"confidence_level": confidence, "method": "bca", "bootstrap_result": drawn, "batch": 1}
+    return stats.bootstrap((np.arange(n_rows),), of_rows, n_resamples=0, **options).confidence_interval
 
 
 def _as_rows(part: Any) -> Any:

@@ -20,10 +20,13 @@ from sapwood.analysis.metrics import Metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import Split
 from sapwood.analysis.stopwatch import working_seconds
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.tree import Tree
 from sapwood.kernels.progress import report_progress, watching
 from sapwood.kernels.threads import thread_map
 
 _ENOUGH_SPLITS = 5  # from here on their spread gives a standard error without a jackknife
+_CELLS_OF_A_TINY_TREE = 5_000  # its fit is mostly Python, and threads would only queue for the interpreter
 _CELLS_FOR_A_THREAD = 2_000_000  # larger fits take turns on all threads, so that only one is in memory
 _CELLS_FOR_A_WORKER = 20_000_000  # larger fits take turns on a whole cluster, so that their rows stay in place
 
@@ -140,7 +143,7 @@ class Judge:
         found = np.empty((len(self.metrics), 2, starts[-1], len(splits)))
         seconds, weights, facts = np.empty(found.shape[2:]), np.empty(len(splits)), {}
         jobs = [(sharing, e) for sharing in by_rows.values() for e in range(len(entries))]
-        abreast, threads, do = self._share_out(len(jobs), max((split.train.size for split in splits), default=0))
+        abreast, threads, do = self._share_out(entries, len(jobs), max((train.size for train, _ in splits), default=0))
         done: list[object] = []
         trainer = lru_cache(abreast + 1)(lambda index: Trainer(self.problem, splits[index].train))
         held_rows = lru_cache(2 * abreast + 2)(lambda index: self._held_rows(splits[index]))
@@ -158,13 +161,15 @@ class Judge:
                 weights[index] = rows.n_rows if rows.weight is None else rows.weight.sum()
             done.append(job)
 
-        with warnings.catch_warnings(), threadpool_limits(threads, "blas"):  # or a linear fit spins on every core
+        # A linear fit would spin on every core. Finding the libraries to limit takes 4 ms, which our own models skip.
+        are_ours = all(isinstance(entry.model, Estimator) for entry in entries)
+        with warnings.catch_warnings(), nullcontext() if are_ours else threadpool_limits(threads, "blas"):
             warnings.simplefilter("ignore", UndefinedMetricWarning)
             thread_map(run_job, jobs, abreast)
         report_progress(what, len(jobs), len(jobs))
         return Scores(found[:, 0], found[:, 1], seconds, weights, splits, facts)
 
-    def _share_out(self, n_jobs: int, n_rows: int) -> tuple[int, int, Callable[[Callable[[int], Any], int], Any]]:
+    def _share_out(self, entries: Sequence[Entry], n_jobs: int, n_rows: int) -> tuple[int, int, Callable[..., Any]]:
         """Return how many fits run at a time, the threads of each, and the function that runs one on so many."""
         frame = self.problem.frame
         cells = n_rows * frame.n_columns
@@ -174,6 +179,8 @@ class Judge:
             jobs = Jobs(frame.parts().workers)
             if cells <= (_CELLS_FOR_A_WORKER if n_jobs >= jobs.n_seats else _CELLS_FOR_A_THREAD):
                 return jobs.n_seats, max(1, jobs.n_seats // n_jobs), jobs.run
+        elif cells <= _CELLS_OF_A_TINY_TREE and all(isinstance(entry.model, Tree) for entry in entries):
+            return 1, 1, call
         elif n_jobs >= 3 * self.threads and cells <= _CELLS_FOR_A_THREAD:
             return self.threads, 1, call
         return 1, self.threads, call

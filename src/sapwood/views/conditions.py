@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from sapwood.data.column import Column
 from sapwood.model.ensemble import Ensemble
-from sapwood.model.nodes import FLAG_BITS, MASK, MISSING_LEFT, POOLED
+from sapwood.model.nodes import CHAINED, FLAG_BITS, LEAF, MASK, MISSING_LEFT, POOLED
 
 DAY = 24 * 3600 * 10**9  # in nanoseconds
 
@@ -34,6 +34,8 @@ def value_text(column: Column, number: float) -> str:
     """Return one of a column's encoded numbers as the user knows it: a level, a date, a number or "missing"."""
     if number != number:
         return "missing"
+    if column.kind == "number" and not column.origin:
+        return exact_text(number)
     if column.kind == "boolean" and number in (0, 1):
         return str(bool(number))
     value = column.decode(number)
@@ -60,7 +62,7 @@ def listing(items: Sequence[Any], most: int | None = None) -> str:
     return f"{', '.join(map(str, items[:most]))} and {len(items) - most:,} more"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # frozen, it would take four times as long to make
 class Condition:
     """The values of one column that take one side of a split, or of several splits in a row.
 
@@ -101,11 +103,12 @@ class Condition:
     def text(self, most: int | None = None, name: str | None = None) -> str:
         """Return the condition with at most ``most`` levels, and with ``name`` in place of the column's own."""
         name = str(self.column.name) if name is None else name
-        if not self.positions() if self.is_discrete else self.high is not None and self.high <= self.low:
+        is_discrete = self.is_discrete
+        if not self.positions() if is_discrete else self.high is not None and self.high <= self.low:
             return f"{name} is {'missing' if self.missing else 'any other level'}".strip()
         if self.levels is None and self.low == -math.inf and self.high is None:
             return f"{name} is {'anything' if self.missing else 'not missing'}".strip()
-        words = self._range_text(name) if self.levels is None else self._levels_text(name, most)
+        words = self._range_text(name, is_discrete) if self.levels is None else self._levels_text(name, most)
         return words.strip() + (" or missing" if self.missing and self.learned else "")
 
     def _levels_text(self, name: str, most: int | None) -> str:
@@ -114,9 +117,9 @@ class Condition:
             return listing(levels, most)
         return f"{name} = {levels[0]}" if len(levels) == 1 else f"{name} in {{{listing(levels, most)}}}"
 
-    def _range_text(self, name: str) -> str:
+    def _range_text(self, name: str, is_discrete: bool) -> str:
         column, has_low = self.column, self.low > -math.inf
-        if self.is_discrete:
+        if is_discrete:
             first, last = self.positions()[0], self.positions()[-1]
             low, high = value_text(column, first), value_text(column, last)
             if first == last:
@@ -140,24 +143,41 @@ def split_sides(model: Ensemble, node: int, seen_only: bool = True) -> tuple[Con
     are, and with ``seen_only`` they are left out, as R does.
     """
     trees = model.trees
-    cut, test, child = trees.nodes[node].item()
+    cut, test, first = trees.nodes.item(node)
     feature, missing_left = test >> FLAG_BITS, bool(test & MISSING_LEFT)
-    column = model.schema.columns[model.features.source[feature]]
-    first = child + trees.starts[trees.starts.searchsorted(node, "right") - 1]
-    left_weight, right_weight = trees.weight[first : first + 2].tolist()
+    source = model.features.source.item(feature)
+    column = model.schema.columns[source]
+    if trees.starts.size > 2:
+        first += trees.starts.item(trees.starts.searchsorted(node, "right") - 1)
+    left_weight, right_weight = trees.weight.item(first), trees.weight.item(first + 1)
     learned = left_weight < right_weight if missing_left else right_weight <= left_weight
-    left, right = (
-        partial(Condition, column, missing_left, learned),
-        partial(Condition, column, not missing_left, learned),
-    )
+    left, right = Condition(column, missing_left, learned), Condition(column, not missing_left, learned)
     if test & (MASK | POOLED):
         against, along = (frozenset(levels.tolist()) for levels in trees.levels(node))
         if not (seen_only and test & POOLED and (along or trees.n_trees == 1)):
             along = frozenset(range(len(column.levels))) - against
-        sets = (along, against) if missing_left else (against, along)
-    elif (numbers := model.features.lookup(feature)).size:
+        left.levels, right.levels = (along, against) if missing_left else (against, along)
+    elif feature != source:
+        numbers = model.features.lookup(feature)
         goes_left = np.where(np.isnan(numbers), missing_left, numbers < cut)
-        sets = frozenset(np.flatnonzero(goes_left).tolist()), frozenset(np.flatnonzero(~goes_left).tolist())
+        left.levels, right.levels = (frozenset(np.flatnonzero(side).tolist()) for side in (goes_left, ~goes_left))
     else:
-        return left(high=cut), right(low=cut)
-    return left(levels=sets[0]), right(levels=sets[1])
+        left.high = right.low = cut
+    return left, right
+
+
+def children(tree: Ensemble, node: int, seen_only: bool = True) -> list[tuple[int, Condition]]:
+    """Return the children of a single tree's split, each with its condition.
+
+    A multiway split ends in a child for missing values, which ``seen_only`` leaves out if it had no rows.
+    """
+    nodes = tree.trees.nodes
+    child = nodes.item(node)[2]
+    is_multiway = nodes.item(child + 1)[1] & (CHAINED | LEAF) == CHAINED
+    left, rest = split_sides(tree, node, seen_only and not is_multiway)
+    found = [(child, left)]
+    while is_multiway and nodes.item(child + 1)[1] & (CHAINED | LEAF) == CHAINED:
+        left, right = split_sides(tree, child + 1, seen_only=False)
+        found.append((child := nodes.item(child + 1)[2], left))
+        rest &= right
+    return found if seen_only and not tree.trees.rows.item(child + 1) else [*found, (child + 1, rest)]

@@ -37,8 +37,9 @@ def draw_evaluation(evaluation: Any, ax: Axes | None = None, kind: str = "predic
 def draw_predictions(evaluation: Any, ax: Axes | None = None) -> Axes:
     ax, rows = axes(ax, (4.8, 4.4), grid="both"), evaluation.predictions
     shown = rows.sample(_MOST_DOTS, random_state=0) if len(rows) > _MOST_DOTS else rows
-    size, alpha = (16, 0.6) if len(shown) < 1000 else (6, 0.3)
-    ax.scatter(shown["predicted"], shown["observed"], s=size, alpha=alpha, color=BLUE, linewidths=0)
+    size, alpha = (4, 0.6) if len(shown) < 1000 else (2.5, 0.3)
+    ax.plot(shown["predicted"], shown["observed"], "o", markersize=size, alpha=alpha, color=BLUE, markeredgewidth=0)
+    ax.locator_params(nbins=5)
     ends = [shown.min(axis=None), shown.max(axis=None)]
     ax.plot(ends, ends, color=GREY, linewidth=1)
     name = "" if evaluation.target_name is None else f" {label(evaluation.target_name)}"

@@ -33,7 +33,7 @@ def node_table(estimator: Estimator) -> pd.DataFrame:
     table = {
         "tree": tree,
         "node": np.arange(tree.size) - root,
-        "depth": _depths(trees, left, is_link),
+        "depth": depths(trees, left, is_link),
         "left": np.where(is_leaf, -1, left - root),
         "right": np.where(is_leaf, -1, left - root + 1),
         "column": pd.Categorical.from_codes(source, model.schema.names),
@@ -48,7 +48,7 @@ def node_table(estimator: Estimator) -> pd.DataFrame:
     return pd.DataFrame(table | _values(estimator), copy=False)
 
 
-def _depths(trees: Trees, left: np.ndarray, is_link: np.ndarray) -> np.ndarray:
+def depths(trees: Trees, left: np.ndarray, is_link: np.ndarray) -> np.ndarray:
     depth = np.zeros(left.size, np.int64)
     nodes = trees.starts[:-1]
     while nodes.size:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sapwood.errors import InputError
 from sapwood.estimators.tree import Tree
-from sapwood.views.conditions import Condition, split_sides
+from sapwood.views.conditions import Condition, children
 
 
 class Branch(NamedTuple):
@@ -40,29 +40,13 @@ class Outline:
 
     def branches(self, seen_only: bool = True, opened: set[int] | None = None) -> Iterator[Branch]:
         """Yield the nodes depth first, going below the ``opened`` ones only. ``split_sides`` explains ``seen_only``."""
-        pending = [Branch(0, -1, 0, None)]
+        pending, is_leaf = [Branch(0, -1, 0, None)], self.is_leaf.tolist()
         while pending:
             node, _, depth, _ = branch = pending.pop()
             yield branch
-            if not self.is_leaf[node] and (opened is None or node in opened):
-                children = self.children(node, seen_only)
-                pending += [Branch(child, node, depth + 1, condition) for child, condition in reversed(children)]
-
-    def children(self, node: int, seen_only: bool = True) -> list[tuple[int, Condition]]:
-        """Return a split's children, each with its condition.
-
-        A multiway split ends in a child for missing values, which ``seen_only`` leaves out if it had no rows.
-        """
-        left, rest = split_sides(self.model, node, seen_only and not self._is_multiway(node))
-        children = [(int(self.left[node]), left)]
-        while self.is_link[node := children[-1][0] + 1]:
-            left, right = split_sides(self.model, node, seen_only=False)
-            children.append((int(self.left[node]), left))
-            rest &= right
-        return children if seen_only and not self.rows[node] else [*children, (node, rest)]
-
-    def _is_multiway(self, node: int) -> bool:
-        return bool(self.is_link[self.left[node] + 1])
+            if not is_leaf[node] and (opened is None or node in opened):
+                for child, condition in reversed(children(self.model, node, seen_only)):
+                    pending.append(Branch(child, node, depth + 1, condition))
 
     def leaves(self) -> Iterator[tuple[int, list[Condition]]]:
         """Yield each leaf with one condition for each column on the way to it."""

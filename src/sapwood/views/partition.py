@@ -1,11 +1,14 @@
 """The regions that a tree on two columns cuts out, with the rows in them."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
 
 from sapwood.data.column import Column
 from sapwood.errors import InputError
@@ -16,6 +19,8 @@ from sapwood.views.style import GREY, INK, SEQUENTIAL, axes, date_ticks, label, 
 from sapwood.views.tree_plot import class_colour, node_colours, prediction_label
 
 _MOST_POINTS, _MOST_TICKS, _MOST_CLASSES = 5_000, 20, 12
+_FRAME = {"boxstyle": "square,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+_LABEL: dict[str, Any] = {"ha": "center", "va": "center", "bbox": _FRAME, "in_layout": False}
 
 
 class _Scale:
@@ -65,7 +70,8 @@ def plot_partition(tree: Tree, X: Any, y: Any = None, ax: Axes | None = None) ->
     outline = Outline(tree)
     table = tree.encode(X)
     across, up = (_Scale(tree.schema_.columns[j], table.column(j)) for j in _two_columns(tree))
-    ax = axes(ax, (6.4, 4.8), grid=None)
+    ax = axes(ax, (6.4, 4.4), grid=None)
+    ax.locator_params(nbins=5)
     _draw_regions(ax, outline, across, up)
     rng = np.random.default_rng(0)
     rows = rng.permutation(table.n_rows)[:_MOST_POINTS]
@@ -97,20 +103,26 @@ def _draw_regions(ax: Axes, outline: Outline, across: _Scale, up: _Scale) -> Non
                 fills.append((*colour(leaf), 0.45))
                 wide, high = (right - left) / np.ptp(across.limits), (top - bottom) / np.ptp(up.limits)
                 if wide > 0.017 * (len(words) + 1) and high > 0.05:
-                    frame = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
-                    ax.text((left + right) / 2, (bottom + top) / 2, words, ha="center", va="center", bbox=frame)
+                    ax.text((left + right) / 2, (bottom + top) / 2, words, **_LABEL)
     ax.add_collection(PolyCollection(corners, facecolors=fills, edgecolors=INK, linewidths=0.7))
 
 
 def _draw_rows(ax: Axes, tree: Tree, points: np.ndarray, y: np.ndarray | None) -> None:
-    dots: dict[str, Any] = {"s": 16 if points.shape[1] < 1000 else 5, "edgecolors": INK, "linewidths": 0.3}
-    name, classes = label(tree.target_name_ or ""), getattr(tree, "classes_", None)
+    """Dots of one colour are stamped, which is several times as quick as painting each."""
+    dots: dict[str, Any] = {"markersize": 4 if points.shape[1] < 1000 else 2.4, "mec": INK, "mew": 0.3}
     if y is None:
-        ax.scatter(*points, color=GREY, **dots)
-    elif classes is None:
-        ax.figure.colorbar(ax.scatter(points[0], points[1], c=y, cmap=SEQUENTIAL, **dots), ax=ax, label=name)
+        ax.plot(*points, "o", color=GREY, **dots)
+        return
+    if (classes := getattr(tree, "classes_", None)) is not None:
+        keys = [(label(level, 20), class_colour(k, classes.size)) for k, level in enumerate(classes)]
     else:
-        for k, level in enumerate(classes):
-            ax.scatter(*points[:, y == k], color=class_colour(k, classes.size), label=label(level, 20), **dots)
-        if classes.size <= _MOST_CLASSES:
-            ax.legend(title=name, loc="upper left", bbox_to_anchor=(1, 1))
+        edges = MaxNLocator(4).tick_values(y.min(), y.max())
+        y, shades = np.digitize(y, edges[1:-1]), colormaps[SEQUENTIAL](np.linspace(0, 1, len(edges) - 1))
+        keys = [
+            (f"{low:,.10g} to {high:,.10g}", shade) for (low, high), shade in zip(pairwise(edges), shades, strict=True)
+        ]
+    for k, (name, colour) in enumerate(keys):
+        ax.plot(*points[:, y == k], "o", color=colour, label=name, **dots)
+    if len(keys) <= _MOST_CLASSES:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 0.5}
+        ax.legend(title=label(tree.target_name_ or ""), markerscale=6 / dots["markersize"], **place)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
 
 import matplotlib as mpl
 from matplotlib import dates, font_manager
@@ -31,6 +32,8 @@ _WIDE_FONTS = (
     *("Noto Sans CJK KR", "Noto Sans CJK JP", "Noto Sans KR", "NanumGothic", "WenQuanYi Zen Hei"),
     *("Apple SD Gothic Neo", "Hiragino Sans", "Arial Unicode MS", "Malgun Gothic", "Microsoft YaHei"),
 )
+
+_own: WeakSet[Axes] = WeakSet()  # those whose figure ``axes`` made, while they are being drawn
 
 
 @cache
@@ -68,14 +71,31 @@ def look() -> Iterator[None]:
 
 
 def styled(draw: Callable[P, R]) -> Callable[P, R]:
-    """Make a drawing function run within ``look()``."""
+    """Make a drawing function run within ``look()``, and fit the margins of a figure that ``axes`` made for it."""
 
     @wraps(draw)
     def drawing(*args: P.args, **options: P.kwargs) -> R:
         with look():
-            return draw(*args, **options)
+            drawn = draw(*args, **options)
+            if isinstance(drawn, Axes) and drawn in _own:
+                _own.remove(drawn)
+                fit_margins(drawn)
+        return drawn
 
     return drawing
+
+
+def fit_margins(ax: Axes) -> None:
+    """Make room for the labels, once. A layout engine would double the time of every drawing."""
+    figure: Any = ax.figure
+    figure.tight_layout(pad=0.5)
+    figure.set_layout_engine(None)
+    if not ax.yaxis.get_offset_text().get_text():  # nothing is in the title's way, so no drawing need look again
+        ax.set_title(ax.get_title("left"), y=1.0)
+
+
+def has_own_figure(ax: Axes) -> bool:
+    return ax in _own
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: Any = "y") -> Axes:
@@ -83,7 +103,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: Any = "y") -> 
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+        _own.add(ax := pyplot.figure(figsize=size).add_subplot())
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=INK, labelsize=9, labelfontfamily=fonts())
@@ -99,7 +119,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: Any = "y") -> 
 @styled
 def detached_axes(size: tuple[float, float] = SIZE) -> Axes:
     """Return the axes of a figure that pyplot does not know, which needs no display and no closing."""
-    return Figure(figsize=size, layout="constrained").add_subplot()
+    return Figure(figsize=size).add_subplot()
 
 
 def log_scale(ax: Axes) -> None:

@@ -17,9 +17,10 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 from sapwood.estimators.tree import Tree
+from sapwood.views.conditions import children
 from sapwood.views.outline import Branch, Outline
 from sapwood.views.results import figure
-from sapwood.views.style import COLOURS, GREY, INK, SEQUENTIAL, axes, label, shorten, styled
+from sapwood.views.style import COLOURS, GREY, INK, SEQUENTIAL, axes, has_own_figure, label, shorten, styled
 from sapwood.views.summary import headline
 
 _MOST_LEAVES = 48
@@ -65,9 +66,9 @@ def draw_tree(tree: Tree, ax: Axes | None = None) -> Axes:
 
 
 def _room(ax: Axes) -> np.ndarray:
-    """Return the axes' size in points. Alone in a figure that lays itself out, they will fill it but for the title."""
+    """Return the axes' size in points. Alone in a figure that is laid out, they will fill it but for the title."""
     page = np.array(ax.figure.bbox.size) * 72 / ax.figure.dpi
-    is_alone = ax.figure.get_layout_engine() is not None and len(ax.figure.axes) == 1
+    is_alone = has_own_figure(ax) or (ax.figure.get_layout_engine() is not None and len(ax.figure.axes) == 1)
     return page - (14, 36) if is_alone else page * ax.get_position().size
 
 
@@ -104,11 +105,11 @@ def _strongest_splits(outline: Outline) -> set[int]:
     opened, n_ends, waiting = set(), 1, [(0.0, 0)]
     while waiting:
         node = heapq.heappop(waiting)[1]
-        children = [] if outline.is_leaf[node] else [child for child, _ in outline.children(node)]
-        if children and (node == 0 or n_ends + len(children) - 1 <= _MOST_LEAVES):
+        below = [] if outline.is_leaf[node] else [child for child, _ in children(outline.model, node)]
+        if below and (node == 0 or n_ends + len(below) - 1 <= _MOST_LEAVES):
             opened.add(node)
-            n_ends += len(children) - 1
-            for child in children:
+            n_ends += len(below) - 1
+            for child in below:
                 heapq.heappush(waiting, (-gain[child], child))
     return opened
 

@@ -1,9 +1,10 @@
 """A single tree as a listing of its nodes, and as a rule for each leaf."""
 
+import numpy as np
 import pandas as pd
 
 from sapwood.estimators.tree import Tree
-from sapwood.views.nodes import share_name
+from sapwood.views.nodes import depths, share_name
 from sapwood.views.outline import Outline
 from sapwood.views.results import figure, printable
 from sapwood.views.summary import Text
@@ -15,17 +16,16 @@ _MOST_CLASSES = 10
 def list_nodes(tree: Tree) -> str:
     """Node ``i`` has the children ``2i`` and ``2i + 1``, as in R. Where that cannot be, nodes are numbered in order."""
     outline = Outline(tree)
-    branches = list(outline.branches())
-    in_order = outline.is_link.any() or max(branch.depth for branch in branches) > _DEEPEST
-    numbers = {0: 1}
-    for line, (node, parent, _, _) in enumerate(branches[1:], 2):
-        numbers[node] = line if in_order else 2 * numbers[parent] + node - int(outline.left[parent])
+    in_order = outline.is_link.any() or depths(outline.model.trees, outline.left, outline.is_link).max() > _DEEPEST
+    numbers, left, rows = [1] * outline.left.size, outline.left.tolist(), outline.rows.tolist()
+    deviances, values = _plain(outline.deviance), _values(outline)
     lines = [f"node), split, n, deviance, {_value_heading(outline)}", "      * denotes terminal node", ""]
-    rows, deviance, is_leaf = outline.rows.tolist(), outline.deviance.tolist(), outline.is_leaf.tolist()
-    for node, _, depth, condition in branches:
-        number = f"{numbers[node]})".rjust(2 * min(depth, _DEEPEST) + 3)
-        facts = f"{rows[node]} {_plain(deviance[node])} {_value(outline, node)}{' *' * is_leaf[node]}"
-        lines.append(f"{number} {condition.text() if condition else 'root'} {facts}")
+    for line, (node, parent, depth, condition) in enumerate(outline.branches(), 1):
+        if condition:
+            numbers[node] = line if in_order else 2 * numbers[parent] + node - left[parent]
+        number = str(numbers[node]).rjust(2 * min(depth, _DEEPEST) + 2)
+        split, star = condition.text() if condition else "root", " *" if left[node] < 0 else ""
+        lines.append(f"{number}) {split} {rows[node]} {deviances[node]} {values[node]}{star}")
     return Text("\n".join(map(printable, lines)))
 
 
@@ -35,16 +35,16 @@ def _value_heading(outline: Outline) -> str:
     return f"yval, ({' '.join(map(str, outline.classes)) if outline.classes.size <= _MOST_CLASSES else 'its share'})"
 
 
-def _value(outline: Outline, node: int) -> str:
+def _values(outline: Outline) -> list[str]:
     if outline.classes is None:
-        return _plain(outline.values.item(node))
-    shares = outline.values[node]
-    shown = shares if shares.size <= _MOST_CLASSES else [shares.max()]
-    return f"{outline.predictions[node]} ( {' '.join(f'{max(share, 0):.3f}' for share in shown)} )"
+        return _plain(outline.values)
+    shares = outline.values if outline.classes.size <= _MOST_CLASSES else outline.values.max(axis=1, keepdims=True)
+    form, names = "%s (" + " %.3f" * shares.shape[1] + " )", list(map(str, outline.classes))
+    return [form % (names[k], *row) for k, row in zip(outline.labels.tolist(), shares.clip(0).tolist(), strict=True)]
 
 
-def _plain(number: float) -> str:
-    return figure(number).replace(",", "")
+def _plain(numbers: np.ndarray) -> list[str]:
+    return [figure(number).replace(",", "") for number in numbers.tolist()]
 
 
 def list_rules(tree: Tree) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from sapwood.analysis.evidence import Evidence
-from sapwood.views.style import BLUE, GREY, axes, detached_axes, label, styled
+from sapwood.views.style import BLUE, GREY, axes, detached_axes, fit_margins, label, styled
 
 WIDTH = 4.4  # inches: two fit side by side on a desk, and one is still legible on a phone
 _CURVE_POINTS, _BINS, _ROWS_PER_BIN = 200, 10, 20
@@ -35,8 +35,7 @@ def as_svg(draw: Callable[[Axes], Any], description: str, height: float = 3.2, w
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure: Any = ax.figure
         FigureCanvasSVG(figure)
-        figure.get_layout_engine().execute(figure)
-        figure.set_layout_engine(None)  # or saving draws it all twice
+        fit_margins(ax)
         figure.savefig(text, format="svg", dpi=220, metadata=blank)
     opening, body = text.getvalue().partition("<svg ")[2].split(">", 1)
     box = opening.partition('viewBox="')[2].partition('"')[0]

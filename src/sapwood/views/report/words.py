@@ -10,7 +10,7 @@ from sapwood.analysis.findings import Findings
 from sapwood.data.column import Column
 from sapwood.data.frames import is_pandas
 from sapwood.estimators.tree import Tree
-from sapwood.views.conditions import listing, value_text
+from sapwood.views.conditions import children, listing, value_text
 from sapwood.views.outline import Outline
 from sapwood.views.reasons import reasons_in
 from sapwood.views.results import figure
@@ -114,8 +114,8 @@ def tree_branches(tree: Tree) -> list[dict[str, Any]]:
 
     def branch(node: int, condition: str) -> dict[str, Any]:
         if not outline.is_leaf[node]:
-            children = [branch(child, side.text(most=5)) for child, side in outline.children(node)]
-            return {"condition": condition, "children": children}
+            below = [branch(child, side.text(most=5)) for child, side in children(outline.model, node)]
+            return {"condition": condition, "children": below}
         value, share = outline.predictions[node], f"{outline.weight[node] / outline.weight[0]:.0%} of rows"
         if outline.classes is None:
             return {"condition": condition, "prediction": figure(value), "remark": share}
