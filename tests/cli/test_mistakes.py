@@ -97,6 +97,16 @@ def start(tmp_path, monkeypatch):
     return lambda line: subprocess.Popen([*COMMAND, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
+@pytest.mark.parametrize(
+    ("line", "is_loaded"), [("evaluate m seats.csv", False), ("compare seats.csv -t US -m tree", True)]
+)
+def test_scipys_statistics_are_loaded_only_when_they_are_used(files, start, monkeypatch, line, is_loaded):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    with start(line) as process:
+        assert (b"scipy.stats._stats_py" in process.communicate()[1]) == is_loaded
+    assert process.returncode == 0
+
+
 def test_a_closed_pipe_is_silent(files, seats, start):
     pd.concat([seats] * 100).to_csv("long.csv", index=False)
     with start("predict m long.csv") as process:

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 import sapwood
-from sapwood.analysis.baselines import Linear, LinearClassifier, LinearRegressor, constant_model
+from sapwood.analysis.baselines import BASELINES, Linear, constant_model, linear_model
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
 from sapwood.analysis.fitting import task_of
 from sapwood.analysis.problem import Problem, infer_task, make_problem, with_test
@@ -19,7 +19,6 @@ from sapwood.cluster import place
 from sapwood.errors import InputError
 from sapwood.estimators.forest import Forest
 
-BASELINES = ("linear", "logistic", "constant")
 _FAMILIES = {"tree": "Tree", "bagging": "Forest", "forest": "Forest", "boosting": "Boost", "boost": "Boost"}
 
 # Nested five-fold cross-validation costs ten fits of each model on all rows, and three-fold costs three.
@@ -37,7 +36,7 @@ def named_model(name: str, task: str, random_state: Any = 0) -> Any:
         return kind(random_state=random_state, **({"max_features": None} if name == "bagging" else {}))
     if name not in BASELINES:
         raise InputError(f"There is no model {name!r}. The names are {', '.join([*_FAMILIES, *BASELINES])}.")
-    return constant_model(classify) if name == "constant" else LinearClassifier() if classify else LinearRegressor()
+    return constant_model(classify) if name == "constant" else linear_model(classify)
 
 
 class Comparison(Choice):

@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from sapwood.analysis.metrics import Forecast
@@ -75,6 +74,8 @@ class Trainer:
     def _fit_other(self, model: Any) -> Any:
         rows, options = self.rows, {}
         if rows.weight is not None:
+            from sklearn.pipeline import Pipeline
+
             step, last = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
             if not has_fit_parameter(last, "sample_weight"):
                 raise InputError(f"{type(last).__name__} takes no sample_weight.")

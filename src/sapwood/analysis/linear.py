@@ -1,28 +1,19 @@
-"""The models that trees have to beat: a constant, and a linear model that takes any table that they take."""
+"""Linear models that take any table that the trees take."""
 
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from sapwood.analysis.baselines import Linear
 from sapwood.data.frames import Frame
 from sapwood.data.training import make_training
 
 _MOST_LEVELS = 200  # of one column that get a coefficient; the rarer ones share the intercept
 _DENSE_CELLS = 4_000_000
-
-
-def constant_model(classify: bool, quantile: float | None = None) -> Any:
-    if classify:
-        return DummyClassifier()
-    return DummyRegressor() if quantile is None else DummyRegressor(strategy="quantile", quantile=quantile)
-
-
-def is_baseline(model: Any) -> bool:
-    return isinstance(model, Linear | DummyClassifier | DummyRegressor)
 
 
 class _Number:
@@ -55,7 +46,7 @@ class _Levels:
         return self.flags[np.nan_to_num(values, nan=self.flags.shape[0] - 1).astype(np.intp)]
 
 
-class Linear(BaseEstimator):
+class _Penalised(Linear):
     """A light ridge penalty on standardised columns keeps the fit defined, however alike the columns are."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -94,12 +85,12 @@ def _finite(matrix: Any) -> Any:
     return matrix
 
 
-class LinearRegressor(RegressorMixin, Linear):
+class LinearRegressor(RegressorMixin, _Penalised):
     def predict(self, X: Any) -> np.ndarray:
         return self.model_.predict(self._design(X))
 
 
-class LinearClassifier(ClassifierMixin, Linear):
+class LinearClassifier(ClassifierMixin, _Penalised):
     def predict_proba(self, X: Any) -> np.ndarray:
         known = self.model_.predict_proba(self._design(X))
         proba = np.zeros((known.shape[0], self.classes_.size))

@@ -8,6 +8,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
+from threading import Lock
+from types import ModuleType
+from typing import Any
 
 from sapwood.cli import screen
 from sapwood.cli.commands import app
@@ -21,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
         os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "0")  # or Arrow keeps gigabytes of a ulimit for itself
+        _put_off("scipy.stats")  # scikit-learn imports it, for a third of a short run, and few commands use it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Ending by an exception removes a half-written file.
@@ -35,6 +40,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         signal.signal(signal.SIGTERM, earlier)
         _drop_unwritten()
+
+
+def _put_off(name: str) -> None:
+    """Leave a module unread until something in it is used. With ``LazyLoader``, Python 3.11's import would read it."""
+    stand_in, lock = ModuleType(name), Lock()
+
+    def find(attribute: str) -> Any:
+        with lock:
+            if sys.modules.get(name) is stand_in:
+                del sys.modules[name]
+        return getattr(import_module(name), attribute)
+
+    vars(stand_in).update(__getattr__=find, __file__=None)
+    sys.modules.setdefault(name, stand_in)
 
 
 def _cause(error: Exception) -> str:

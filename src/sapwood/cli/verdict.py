@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from sapwood.analysis.comparison import BASELINES
+from sapwood.analysis.baselines import BASELINES
 from sapwood.cli import screen
 from sapwood.views.results import figure
 
