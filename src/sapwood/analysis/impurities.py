@@ -94,7 +94,7 @@ def _grow_stumps(training: Training, rules: Rules, threads: int) -> list[Trees]:
 
     def grow(j: int) -> Trees:
         sample = make_sample(codes._replace(columns=codes.columns[j : j + 1]), y, training.weight, n, 1)
-        return Grower(sample, rules).grow(draws, keys)
+        return Grower(sample, rules).grow(draws, keys, np.empty(0, np.uint32))
 
     return thread_map(grow, range(codes.columns.size), threads if n > _ROWS_FOR_THREADS else 1)
 
