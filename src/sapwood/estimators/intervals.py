@@ -114,11 +114,9 @@ def calibrate(
     order = np.argsort(scores)
     shares = np.cumsum(weight[order]) / (weight.sum() + weight.mean())
     found = Calibration(scores[order], shares, mean_size, columns, None, shift=shift)
-    return (
-        found._replace(trees=sizes.trees, intercept=float(sizes.intercept[0]), divisor=sizes.divisor)
-        if sizes
-        else found
-    )
+    if sizes is None:
+        return found
+    return found._replace(trees=sizes.trees, intercept=float(sizes.intercept[0]), divisor=sizes.divisor)
 
 
 def _fit_shift(
