@@ -1,6 +1,7 @@
 import threading
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,13 @@ import pytest
 from oracles import best_gain, columns_of, messy_table, rows_by_node
 
 import sapwood
-from sapwood.engine.boost import cells, layout, losses, problem, team
+from sapwood.engine.boost import carrying, cells, layout, losses, problem, team
 from sapwood.engine.boost.booster import Booster, Task
 from sapwood.engine.boost.inputs import make_inputs
 from sapwood.engine.boost.relay import Relay, stripe_bounds
 from sapwood.engine.boost.state import Settings
 from sapwood.kernels import threads
+from sapwood.kernels.crowding import Crowding
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -178,7 +180,8 @@ class Neighbour(Relay):
 
 
 @pytest.mark.parametrize("loss", [losses.SquaredError(), losses.Quantile(0.3)])
-def test_processes_with_any_stripes_grow_the_same_trees(loss):
+@pytest.mark.parametrize("settings", [Settings(8, subsample=0.7, refit=True), Settings(5, refit=True)])
+def test_processes_with_any_stripes_grow_the_same_trees(loss, settings):
     X, y = messy_table(np.random.default_rng(0), 3000, levels=20)
     training = sapwood.BoostRegressor().prepare(X, y, 1 + X.fine.abs() * (np.arange(3000) > 2500))
     inputs = make_inputs([training.codes(255, 1)], [], np.zeros(X.shape[1], np.int64), 1)
@@ -192,7 +195,7 @@ def test_processes_with_any_stripes_grow_the_same_trees(loss):
         )
         codes = inputs.by_column.take(rows, axis=1)
         mine = replace(inputs, by_column=codes, by_row=layout.lay_out(codes, inputs.columns["n_bins"], real.size, 1))
-        booster = Booster(task, mine, role[real], Settings(8, subsample=0.7, refit=True), 1, 1, relay)
+        booster = Booster(task, mine, role[real], settings, 1, 1, relay)
         booster.advance(np.full(3, 0.3))
         return *booster.trees(3), booster.losses
 
@@ -203,3 +206,36 @@ def test_processes_with_any_stripes_grow_the_same_trees(loss):
     alone = boost(np.arange(bounds[-1]))
     for together in threads.thread_map(boost_part, range(3), 3):
         assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("options", [{}, {"monotonic_cst": {"fine": 1}, "max_depth": 2, "l2_regularization": 9.0}])
+def test_a_carried_root_grows_the_trees_of_a_counted_one(monkeypatch, weighted, options):
+    X, y = messy_table(np.random.default_rng(0), 12_000, levels=20)
+    weight = 1 + X.fine.abs() if weighted else None
+    model = sapwood.BoostRegressor(12, learning_rate=0.3, max_leaf_nodes=8, **options)
+    monkeypatch.setattr(problem, "has_fine_detail", lambda y: False)
+    carried = model.fit(X, y, weight).predict(X)
+    monkeypatch.setattr(carrying, "_ROWS_A_LEAF", np.inf)
+    counted = model.fit(X, y, weight).predict(X)
+    assert not np.array_equal(carried, counted) or not weighted
+    assert carried == pytest.approx(counted, abs=y.std() * (1e-4 if weighted else 1e-8))
+
+
+@pytest.mark.parametrize("n_classes", [0, 3, 5])
+@pytest.mark.parametrize("grid", [(1, 1), (2, 1), (1, 2)])
+def test_teams_of_changing_sizes_grow_the_same_trees(monkeypatch, n_classes, grid):
+    X, y = messy_table(np.random.default_rng(0), 5000, levels=20)
+    y, weight = pd.qcut(y, n_classes, labels=False) if n_classes else y, 1 + X.fine.abs()
+    model = (sapwood.BoostClassifier if n_classes else sapwood.BoostRegressor)(9, learning_rate=0.6, max_leaf_nodes=8)
+    monkeypatch.setattr(problem, "has_fine_detail", lambda y: False)
+    monkeypatch.setattr(cells, "_ROUNDED_ROWS", 0)
+    alone = model.set_params(n_jobs=1).fit(X, y, weight)
+    expected, sizes = (*alone.ensemble_.trees, alone.history_), cycle([6, 1, 4, 4])
+    monkeypatch.setattr(team, "choose_grid", lambda data, threads: grid if threads > 1 else (1, 1))
+    monkeypatch.setattr(team, "count_teams", lambda data, leaves, trees, threads: min(trees, max(1, threads // 2)))
+    monkeypatch.setattr(threads, "usable_cores", lambda: 6)
+    monkeypatch.setattr(Crowding, "threads", lambda self: next(sizes))
+    together = model.set_params(n_jobs=6, callback=lambda *losses: False).fit(X, y, weight)
+    assert all(map(np.array_equal, expected, (*together.ensemble_.trees, together.history_)))
+    assert all(map(np.array_equal, expected, model.set_params(callback=None).fit(X, y, weight).ensemble_.trees))

@@ -13,9 +13,9 @@ from sapwood.errors import InputError
 
 
 def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Return zeros that start on a cache line, so that no vector straddles two."""
+    """Return zeros on cache lines of their own, so that no vector straddles two and no thread shares one by chance."""
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
+    room = np.zeros(size + 128, np.uint8)
     skip = -room.ctypes.data % 64
     return room[skip : skip + size].view(dtype).reshape(shape)
 

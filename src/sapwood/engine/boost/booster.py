@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.codes import pad
+from sapwood.engine.boost.carrying import may_carry
 from sapwood.engine.boost.cells import LIGHT, choose_cells
 from sapwood.engine.boost.inputs import Inputs
 from sapwood.engine.boost.losses import Custom, Loss
 from sapwood.engine.boost.relay import Relay
 from sapwood.engine.boost.rounds import run_rounds
 from sapwood.engine.boost.state import HELD_OUT, TRAINS, Data, Settings
-from sapwood.engine.boost.team import count_cells, new_team
+from sapwood.engine.boost.team import count_cells, new_scores, new_teams
 from sapwood.errors import InputError
 from sapwood.kernels.crowding import Crowding
 from sapwood.kernels.threads import abandon, check_cancelled, run_together
@@ -72,6 +73,7 @@ class Booster:
             packing,
             tops,
             limit,
+            may_carry(self._objective.kind, n, settings, task.is_fine),
         )
         self.role, self.held_rows = role, np.flatnonzero(role == HELD_OUT)
         self._constants = self._sum_by_role(task.loss.constant(task.y))
@@ -79,13 +81,14 @@ class Booster:
         self.n_outputs = task.start.shape[0]
         self._width = self.n_outputs if settings.vector_leaves else 1
         self.trees_per_round = self.n_outputs // self._width
-        self._team, self._desks = new_team(self._data, settings, self._objective, self.n_outputs, threads)
-        self._team.scores[:, :, : task.y.size] = task.start
+        self._scores, self._given = new_scores(self._data.y.size, settings, self._objective, self.n_outputs)
+        self._scores[:, :, : task.y.size] = task.start
+        self._form_teams(threads)
         cost = self.trees_per_round * (
             4 * n * (inputs.columns.size + 8 * self._width) + 4 * most * count_cells(inputs.columns)
         )
         self.rounds_per_call = 1 if isinstance(task.loss, Custom) else max(1, _CALL * len(self._desks) // cost)
-        self._crowding, self._size, self._calls = Crowding(threads), threads, 0
+        self._crowding = Crowding(threads)
         self._parts: list[Trees] = []
         self.losses = np.zeros((1, 2))  # their summed losses, at the start and after each round
 
@@ -96,7 +99,7 @@ class Booster:
     @property
     def scores(self) -> np.ndarray:
         """By output and row, from the leaves that held-out rows had no part in."""
-        return self._team.scores[0, :, : self._task.y.size]
+        return self._scores[0, :, : self._task.y.size]
 
     def held_scores(self) -> np.ndarray:
         return self.scores.take(self.held_rows, axis=1)
@@ -107,14 +110,14 @@ class Booster:
 
     def release(self) -> None:
         """Free all but the trees and the losses."""
-        del self._data, self._team, self._desks
+        del self._data, self._scores, self._given, self._teams, self._desks
 
     def advance(self, rates: np.ndarray) -> None:
         """Run a round at each of these learning rates."""
         while rates.size:
             check_cancelled()
             if self._relay.is_alone and (size := self._crowding.threads()) != self._size:  # waiting looks like crowding
-                self._resize_team(size)
+                self._resize_teams(size)
             shorter = max(0, 6 - self._calls) if len(self._desks) > 1 else 0  # a new team may turn out to be crowded
             count = max(1, self.rounds_per_call >> shorter)
             if not self._relay.is_alone:  # the processes must agree, whatever their threads
@@ -123,51 +126,72 @@ class Booster:
             self._run(now)
             self._calls += 1
 
-    def _resize_team(self, threads: int) -> None:
-        scores, given, scales = self._team.scores, self._team.given, self._desks[0].scales
-        del self._team, self._desks  # there may be no room for two
-        team, desks = new_team(self._data, self._settings, self._objective, self.n_outputs, threads)
-        self._team = team._replace(scores=scores, given=given)
-        self._desks = [desk._replace(scales=scales.copy()) for desk in desks]
+    def _form_teams(self, threads: int) -> None:
+        shared = self._data, self._settings, self._objective, self._scores, self._given
+        self._teams, self._desks = new_teams(*shared, threads, self._relay.is_alone)
         self._size, self._calls = threads, 0
 
+    def _resize_teams(self, threads: int) -> None:
+        leads = self._desks[:: len(self._desks) // len(self._teams)]
+        scales = [leads[k % len(leads)].scales[k] for k in range(self.trees_per_round)]
+        carried, root = leads[0].carried, self._teams[0].histograms[0].copy()
+        del self._teams, self._desks, leads  # there may be no room for two
+        self._form_teams(threads)
+        self._teams[0].histograms[0] = root
+        for desk in self._desks:
+            desk.scales[:], desk.carried[:] = scales, carried
+
     def _run(self, rates: np.ndarray) -> None:
-        loss, team, leaves = self._task.loss, self._team, self._settings.max_leaves
-        n_trees, losses, before = rates.size * self.trees_per_round, np.empty((rates.size + 1, 2)), None
-        pooled = 2 * self._width + 1 + 258 * int(self._data.columns["is_category"].any())
-        out = empty_trees(n_trees, n_trees * 2 * leaves, n_trees * leaves * pooled)
+        loss, n, before = self._task.loss, self._task.y.size, None
         if isinstance(loss, Custom):
             if not self.n_rounds:
                 self._ask(loss)
-            before = team.given[0, 0, : self._task.y.size].copy(), self.scores[0].copy()
+            before = self._given[0, 0, :n].copy(), self.scores[0].copy()
+        trees, losses = self._grow(rates)
+        losses = losses * loss.factor + self._constants
+        if before and isinstance(loss, Custom):  # all that is known of the loss is its slope, so integrate that
+            self._ask(loss)
+            slope = (before[0] + self._given[0, 0, :n]) / 2
+            losses = self.losses[-1] - [np.zeros(2), self._sum_by_role(slope * (self.scores[0] - before[1]))]
+        self.losses = np.concatenate([self.losses[:-1], losses])
+        self._parts.append(trees)
 
+    def _grow(self, rates: np.ndarray) -> tuple[Trees, np.ndarray]:
+        """Run the kernel on every thread. Return the trees, and the summed losses before each round and after all."""
+        teams, leaves, losses = self._teams, self._settings.max_leaves, np.empty((rates.size + 1, 2))
+        numbers = np.arange(rates.size * self.trees_per_round).reshape(rates.size, -1)
+        shares = [numbers[:, team.number :: len(teams)].ravel() for team in teams]
+        pooled = 2 * self._width + 1 + 258 * int(self._data.columns["is_category"].any())
+        outs = [empty_trees(share.size, share.size * 2 * leaves, share.size * leaves * pooled) for share in shares]
         if not self._relay.is_alone:
-            hook: Any = self._relay.hook(team)
-            team = team._replace(relay=ctypes.c_void_p.from_buffer(hook).value or 0)
+            hook: Any = self._relay.hook(teams[0])
+            teams = [teams[0]._replace(relay=ctypes.c_void_p.from_buffer(hook).value or 0)]
         quantile = self._objective.leaf_quantile if self._objective.leaf_quantile >= 0 else None
         shared = self._key, self._task.first_round + self.n_rounds, rates, self._objective, self._settings, self._data
 
-        def work(thread: int) -> None:
-            with self._crowding.watching(thread):
-                finished[thread] = run_rounds(thread, *shared, team, self._desks[thread], quantile, out, losses)
+        def work(seat: int) -> None:
+            (team, thread), desk = divmod(seat, len(self._desks) // len(teams)), self._desks[seat]
+            with self._crowding.watching(seat):
+                finished[seat] = run_rounds(thread, *shared, teams[team], desk, quantile, outs[team], losses)
+            if not finished[seat]:
+                give_up()
+
+        def give_up() -> None:
+            for barrier in (teams[0].league, *(team.barrier for team in teams)):
+                abandon(barrier)
 
         finished = [False] * len(self._desks)
-        run_together(work, len(self._desks), lambda: abandon(team.barrier))
+        run_together(work, len(self._desks), give_up)
         if self._relay.failure:
             raise self._relay.failure
         if not all(finished):
             raise InputError("Boosting diverged: its loss is no longer finite. Lower the learning_rate.")
-        losses = losses * loss.factor + self._constants
-        if before and isinstance(loss, Custom):  # all that is known of the loss is its slope, so integrate that
-            self._ask(loss)
-            slope = (before[0] + team.given[0, 0, : self._task.y.size]) / 2
-            losses = self.losses[-1] - [np.zeros(2), self._sum_by_role(slope * (self.scores[0] - before[1]))]
-        self.losses = np.concatenate([self.losses[:-1], losses])
-        self._parts.append(join_trees([out.part(0, n_trees)]))
+        trees = join_trees([out.part(0, share.size) for out, share in zip(outs, shares, strict=True)])
+        return trees.take(np.argsort(np.concatenate(shares))) if len(teams) > 1 else trees, losses
 
     def _ask(self, loss: Custom) -> None:
         n = self._task.y.size
-        for scores, given in zip(self._team.scores, self._team.given, strict=True):
+        for scores, given in zip(self._scores, self._given, strict=True):
             given[:, :n] = loss.derivatives(self._task.y, scores[0, :n])
 
     def _sum_by_role(self, by_row: np.ndarray | float) -> np.ndarray:

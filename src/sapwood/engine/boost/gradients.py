@@ -7,8 +7,9 @@ import numpy as np
 from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.losses import GIVEN, HUBER, LOGISTIC, PINBALL, SOFTMAX, SQUARED
 from sapwood.engine.boost.state import Data, Objective
+from sapwood.engine.scan import as_floats
 from sapwood.kernels.compile import inline, routine, u32
-from sapwood.kernels.machine import prefetch
+from sapwood.kernels.machine import on_stack, prefetch
 from sapwood.kernels.random import draw_share
 from sapwood.kernels.simd import load, maximum, minimum, resize, splat, store, view, where
 
@@ -42,21 +43,35 @@ def log1p(x: np.ndarray) -> np.ndarray:
     return _series(z * z, _ATANH_TERMS) * z
 
 
+@inline
+def log(x: np.ndarray) -> np.ndarray:
+    """Return the logarithm of a vector of positive normal numbers, to about 1e-13."""
+    power = (view(x, np.int64) >> 52) - 1023
+    return log1p(view(view(x, np.int64) - (power << 52), np.float64) - 1.0) + as_floats(power) * math.log(2)
+
+
 @routine
 def fill_probabilities(scores: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    """Write the softmax of the scores of these rows."""
-    n_classes, stride = scores.shape
-    for row in range(start, stop, 8):
-        top, summed = load(scores, row, 8), splat(0.0, 8)
-        for k in range(1, n_classes):
-            top = maximum(top, load(scores, k * stride + row, 8))
+    """Write the softmax of the scores of these rows. A block at a time, so that memory is read in runs."""
+    (n_classes, stride), top, summed = scores.shape, on_stack(BLOCK, np.float64), on_stack(BLOCK, np.float64)
+    for row in range(start, stop, BLOCK):
         for k in range(n_classes):
-            odds = exp(load(scores, k * stride + row, 8) - top)
-            store(out, k * stride + row, odds)
-            summed += odds
-        share = 1.0 / summed
+            for i in range(0, BLOCK, 8):
+                at = k * stride + row + i
+                store(top, i, maximum(load(top, i, 8), load(scores, at, 8)) if k else load(scores, at, 8))
         for k in range(n_classes):
-            store(out, k * stride + row, load(out, k * stride + row, 8) * share)
+            for i in range(0, BLOCK, 8):
+                at = k * stride + row + i
+                prefetch(scores, at + BLOCK)
+                odds = exp(load(scores, at, 8) - load(top, i, 8))
+                store(out, at, odds)
+                store(summed, i, load(summed, i, 8) + odds if k else odds)
+        for i in range(0, BLOCK, 8):
+            store(summed, i, 1.0 / load(summed, i, 8))
+        for k in range(n_classes):
+            for i in range(0, BLOCK, 8):
+                at = k * stride + row + i
+                store(out, at, load(out, at, 8) * load(summed, i, 8))
 
 
 @routine
@@ -82,6 +97,7 @@ def fill_block(
             loss = log1p(small) + maximum(raw, 0.0) - y * raw
         elif kind == SOFTMAX:
             p = load(given, k * stride + start + i, 8)
+            prefetch(given, k * stride + start + BLOCK + i)
             g, h = where(y == k, 1.0 - p, 0.0 - p), p * (1.0 - p) * (scores.shape[0] / (scores.shape[0] - 1))
         elif kind == PINBALL:
             slope = where(g > 0.0, splat(parameter, 8), parameter - 1.0)
@@ -102,7 +118,9 @@ def fill_block(
         store(out, 2 * BLOCK + i, loss)
     if kind == SOFTMAX and k == 0:
         for i in range(BLOCK):
-            out[2, i] = -math.log(max(given[u32(ys[start + i]), start + i], 1e-300))
+            out[2, i] = given[u32(ys[start + i]), start + i]
+        for i in range(2 * BLOCK, 3 * BLOCK, 8):
+            store(out, i, 0.0 - log(maximum(load(out, i, 8), 1e-300)))
 
 
 @routine

@@ -20,6 +20,7 @@ from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import meet
 
 _padded_cells = inline(padded_cells)
+_CARRIED = -1  # in place of the number of rows to add up
 
 
 @inline
@@ -35,6 +36,14 @@ def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
 
 
 @inline
+def own_columns(thread: int, n_drawn: int, team: Team) -> tuple[int, int]:
+    """Return the run of drawn columns that a thread searches: its shard's part of its band."""
+    band, shard = divmod(thread, team.n_shards)
+    first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
+    return first + (stop - first) * shard // team.n_shards, first + (stop - first) * (shard + 1) // team.n_shards
+
+
+@inline
 def grow_tree(
     thread: int, shard: tuple[int, int], key: int, terms: Terms, data: Data, settings: Settings, team: Team, desk: Desk
 ) -> int:
@@ -43,7 +52,9 @@ def grow_tree(
     n_drawn = draw_columns(data, settings.tree_share, draw(key, 0), desk)
     leaves = team.leaves[thread // team.n_shards]
     n_nodes, small, large, n_rows = 1, 0, -1, list_root(team.used, leaves, shard, desk.rows)
-    for turn in range(settings.max_leaves - 1):
+    if data.carries and desk.carried[0] == desk.scales[0, 0] and desk.carried[1] == desk.scales[0, 1]:
+        n_rows = _CARRIED
+    for turn in range(settings.max_leaves - 1 + data.carries):  # to carry, the last leaves need histograms too
         if small >= 0:
             found = team.found[turn & 1]
             if not _search(
@@ -58,7 +69,7 @@ def grow_tree(
         for index in range(1, n_nodes):
             if nodes[index].gain > nodes[parent].gain:
                 parent = index
-        if nodes[parent].gain <= 0:
+        if nodes[parent].gain <= 0 or turn + 1 == settings.max_leaves:
             break
         split, node = splits[parent], nodes[parent]
         column, left, right = data.columns[split.column], nodes[n_nodes], nodes[n_nodes + 1]
@@ -69,11 +80,12 @@ def grow_tree(
             desk.alive[n_nodes + 1, group] = desk.alive[n_nodes, group]
         left_is_small = left.h & count_mask <= right.h & count_mask
         small, large = n_nodes + 1 - left_is_small, n_nodes + left_is_small
-        nodes[small].slot, nodes[large].slot = _free_slot(nodes[:n_nodes], settings.max_leaves - 2 - turn), node.slot
+        slot = turn + 1 if data.carries else _free_slot(nodes[:n_nodes], settings.max_leaves - 2 - turn)
+        nodes[small].slot, nodes[large].slot = slot, node.slot
         n_nodes += 2
         codes, moved = data.by_column[split.column], (node.leaf, right.leaf, left_is_small)
         n_rows = split_leaf(split, column.is_category, codes, moved, team.used, leaves, shard, desk.rows)
-        if turn + 2 == settings.max_leaves or not _may_split(nodes[large], settings, count_mask):
+        if not data.carries and (turn + 2 == settings.max_leaves or not _may_split(nodes[large], settings, count_mask)):
             small = -1
     return n_nodes
 
@@ -142,23 +154,22 @@ def _search(
     """Make both children's histograms, and write each one's best split among this thread's columns."""
     band, shard = divmod(thread, team.n_shards)
     first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
-    node, alone = desk.nodes[small], team.n_shards == 1 and team.relay == 0
+    node, alone, is_carried = desk.nodes[small], team.n_shards == 1 and team.relay == 0, n_rows == _CARRIED
     out = team.histograms[node.slot] if alone else team.partials[shard]
     found[0].score = found[1].score = 0.0
-    if data.by_row.n_sparse_cells:
+    if data.by_row.n_sparse_cells and not is_carried:
         add_up_sparse(n_rows, first, stop, data, team.cells, desk, out)
-    n_tiles = (stop - first + TILE - 1) // TILE
-    for tile in range(n_tiles + (not alone)):
+    n_tiles = 0 if is_carried else (stop - first + TILE - 1) // TILE
+    for tile in range(n_tiles + (is_carried or not alone)):
         if tile < n_tiles:
             a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
             add_up_dense(n_rows, a, b, data, team.cells, desk, out)
             if not alone:
                 continue
-        elif pool(team, thread, HISTOGRAM):
-            a, b = (
-                first + (stop - first) * shard // team.n_shards,
-                first + (stop - first) * (shard + 1) // team.n_shards,
-            )
+        elif is_carried or pool(team, thread, HISTOGRAM):
+            a, b = own_columns(thread, n_drawn, team)
+            if not is_carried:
+                merge(team.partials, team.histograms[node.slot], desk.offsets[a], desk.offsets[b])
         else:
             return False
         _search_columns(key, small, large, a, b, n_drawn, terms, data, settings, team, desk, found)
@@ -184,8 +195,6 @@ def _search_columns(
     small_histogram = team.histograms[desk.nodes[small].slot]
     for d in range(first, stop):
         j, start, end = i64(desk.drawn[d]), i64(desk.offsets[d]), i64(desk.offsets[d + 1])
-        if team.n_shards > 1 or team.relay:
-            merge(team.partials, small_histogram, start, end)
         for child in range(1 + (large >= 0)):
             index = large if child else small
             node, node_key = desk.nodes[index], draw(key, index + 1)

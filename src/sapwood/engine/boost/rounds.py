@@ -3,9 +3,10 @@
 import numpy as np
 
 from sapwood.data.codes import BLOCK
+from sapwood.engine.boost.carrying import carry_root
 from sapwood.engine.boost.cells import rescale, write_cells
 from sapwood.engine.boost.gradients import draw_directions, fill_block, fill_probabilities, project_block
-from sapwood.engine.boost.grower import grow_tree
+from sapwood.engine.boost.grower import grow_tree, own_columns
 from sapwood.engine.boost.histograms import COUNTED, ROUNDED
 from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
 from sapwood.engine.boost.losses import SOFTMAX
@@ -48,7 +49,7 @@ def run_rounds(
     out: Trees,
     losses: np.ndarray,
 ) -> bool:
-    """Run a round for each rate. Write the trees, and the summed losses before each round and after the last.
+    """Run a round for each rate. Write this team's trees, and the summed losses before each round and after the last.
 
     ``quantile`` is the leaves', or None, which leaves that code uncompiled.
     Return False if the team gave up or the gradients are no longer finite.
@@ -62,11 +63,12 @@ def run_rounds(
         data.stripes[n_stripes * (shard + 1) // team.n_shards],
     )
     per_round, leaves = desk.scales.shape[0], team.leaves[thread // team.n_shards]
+    n_trees = 0
     for done in range(rates.size + 1):
         round_key = draw(key, first_round + done)
-        for model in range(team.scores.shape[0] if objective.kind == SOFTMAX else 0):
-            fill_probabilities(team.scores[model], team.given[model], data.stripes[mine[0]], data.stripes[mine[1]])
-        for k in range(per_round):
+        if objective.kind == SOFTMAX and not _share_out(team.number * n_threads + place, data, team):
+            return False
+        for k in range(team.number, per_round, team.n_teams):
             scales, root = desk.scales[k], desk.nodes[0]
             if not _make_cells(thread, mine, round_key, k, objective, settings, data, team, desk, losses[done]):
                 return False
@@ -84,11 +86,25 @@ def run_rounds(
                 if not _fit_leaves(thread, mine, model, k, n_nodes, objective, settings, data, team, desk, quantile):
                     return False
                 _advance(mine, n_nodes, k, rates[done], data, leaves, team.scores[model], desk)
+                if data.carries and model == 0:
+                    columns = own_columns(thread, data.columns.size, team)
+                    carry_root(n_nodes, rates[done], columns, data, team.histograms, desk)
             if thread == 0:
-                write_tree(
-                    n_nodes, done * per_round + k, k, rates[done], scales[1] / scales[0] / scales[0], data, desk, out
-                )
+                write_tree(n_nodes, n_trees, k, rates[done], scales[1] / scales[0] / scales[0], data, desk, out)
+            n_trees += 1
     return True
+
+
+@inline
+def _share_out(seat: int, data: Data, team: Team) -> bool:
+    """Turn the scores into probabilities. A lone team's threads each take their own rows, and need not meet."""
+    n_stripes, n_seats = data.stripes.size - 1, team.n_teams * team.n_shards * team.n_bands
+    start, stop = data.stripes[n_stripes * seat // n_seats], data.stripes[n_stripes * (seat + 1) // n_seats]
+    if team.n_teams > 1 and not meet(team.league, seat):
+        return False
+    for model in range(team.scores.shape[0]):
+        fill_probabilities(team.scores[model], team.given[model], start, stop)
+    return team.n_teams == 1 or meet(team.league, seat)
 
 
 @inline
@@ -158,6 +174,7 @@ def _fit_leaves(
     """Write the nodes' values. Model 0 has the training rows; model 1, the refit, has the held-out rows too."""
     scores, last_role, leaves = team.scores[model], TRAINS + model, team.leaves[thread // team.n_shards]
     from_cells = quantile is None and model == 0 and not settings.vector_leaves
+    from_cells &= not (data.carries and data.weight.size > 0)  # a carried root's rounding could swamp a light leaf
     if data.weight.size or not from_cells:
         if quantile is not None:
             start, stop = data.stripes[mine[0]], data.stripes[mine[1]]

@@ -3,6 +3,7 @@
 A team of threads runs the same kernel and meets at barriers. Work on rows is shared out in *stripes*, whose bounds
 depend on the table alone, so float sums are made stripe by stripe and then in order. For histograms the team is a
 grid: a thread has a *shard* of the rows and a *band* of the columns. Every thread keeps its own copy of the tree.
+Where a round has a tree for each class, several teams may share out the classes, and meet only between rounds.
 """
 
 from typing import NamedTuple
@@ -91,6 +92,7 @@ class Data(NamedTuple):
     packing: int  # of the rows' cells
     tops: tuple[float, float]  # the most that the sums of their |g| and of their h may come to
     limit: float  # and the most for one row
+    carries: bool  # whether the root's histogram comes from the last tree's leaves
 
 
 @bundle
@@ -106,12 +108,15 @@ class Team(NamedTuple):
     tallies: np.ndarray  # by stripe, output and leaf: g, h, weight and rows
     buckets: np.ndarray  # for quantiles, by thread, leaf and bucket
     spans: np.ndarray  # for quantiles, by leaf
-    histograms: np.ndarray  # one for each leaf that may yet be split, which half of them may
+    histograms: np.ndarray  # one for each leaf that may yet be split, which half of them may; or all, to carry
     partials: np.ndarray  # one for each shard, if there are several
     found: np.ndarray  # splits by turn (odd or even), thread and child
     barrier: np.ndarray
     n_shards: int
     n_bands: int
+    number: int  # among the teams
+    n_teams: int
+    league: np.ndarray  # the barrier of all their threads
     relay: int = 0  # the address of `Relay.hook`, if other processes hold rows too
 
 
@@ -126,6 +131,7 @@ class Desk(NamedTuple):
     drawn: np.ndarray  # the tree's columns, rising
     offsets: np.ndarray  # where they start in a histogram, and where the last ends
     scales: np.ndarray  # of g and h, for each tree of a round
+    carried: np.ndarray  # those of the carried root, or zeros
     block: np.ndarray  # g, h and loss of a block of rows, and room for more
     lots: np.ndarray  # random bits for the block
     directions: np.ndarray  # the two projections of the classes

@@ -1,4 +1,4 @@
-"""The shape of a team of threads, and the room that it works in."""
+"""The shape of the teams of threads, and the room that they work in."""
 
 import math
 
@@ -34,38 +34,73 @@ def choose_grid(data: Data, threads: int) -> tuple[int, int]:
     return min(((shards, threads // shards) for shards in range(1, min(threads, data.positions.size) + 1)), key=cost)
 
 
-def new_team(
-    data: Data, settings: Settings, objective: Objective, n_outputs: int, threads: int
-) -> tuple[Team, list[Desk]]:
-    """Return what the threads share, and a desk for each. There may be fewer than ``threads``."""
-    n_shards, n_bands = choose_grid(data, threads)
-    threads, leaves, models = n_shards * n_bands, settings.max_leaves, 1 + settings.refit
-    n, n_stripes, n_cells = data.y.size, data.positions.size, count_cells(data.columns)
-    width, by_quantile = n_outputs if settings.vector_leaves else 1, objective.leaf_quantile >= 0
-    given = {SOFTMAX: n_outputs, GIVEN: 2}.get(objective.kind, 0)
-    needed = 16 * n_cells * (leaves // 2 + 2 + n_shards) + 8 * n * models * (n_outputs + given)
+def count_teams(data: Data, leaves: int, trees_per_round: int, threads: int) -> int:
+    """Return the teams among which to share out a round's trees. The threads of one team meet at every split."""
+    n_rows, p = data.by_row.dense.shape
+    cycles = 3 * (n_rows * (p + 4) + 4 * data.by_row.entries.size + leaves * count_cells(data.columns))  # of a tree
+
+    def cost(teams: int) -> float:
+        size = threads // teams
+        return math.ceil(trees_per_round / teams) * (cycles / size + 12_000 * leaves * (size > 1))
+
+    return min(range(1, min(threads, trees_per_round, 1 + cycles * trees_per_round // 100_000) + 1), key=cost)
+
+
+def new_scores(n_rows: int, settings: Settings, objective: Objective, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the teams' ``scores`` and ``given``."""
+    models, given = 1 + settings.refit, {SOFTMAX: n_outputs, GIVEN: 2}.get(objective.kind, 0)
+    require_memory(8 * n_rows * models * (n_outputs + given), "Boosting's scores")
+    return aligned((models, n_outputs, n_rows), np.float64), aligned((models, given, n_rows), np.float64)
+
+
+def new_teams(
+    data: Data,
+    settings: Settings,
+    objective: Objective,
+    scores: np.ndarray,
+    given: np.ndarray,
+    threads: int,
+    alone: bool,
+) -> tuple[list[Team], list[Desk]]:
+    """Return what each team's threads share, and the desks team by team. There may be fewer than ``threads``.
+
+    Unless this process is ``alone``, there is one team, as the processes keep in step.
+    """
+    n_outputs, leaves, by_quantile = scores.shape[1], settings.max_leaves, objective.leaf_quantile >= 0
+    width = n_outputs if settings.vector_leaves else 1
+    n_teams = count_teams(data, leaves, n_outputs // width, threads) if alone else 1
+    n_shards, n_bands = choose_grid(data, threads // n_teams)
+    size, n, n_stripes, n_cells = n_shards * n_bands, data.y.size, data.positions.size, count_cells(data.columns)
+    n_histograms, league = leaves if data.carries else leaves // 2 + 2, new_barrier(n_teams * size)
+    needed = n_teams * 16 * n_cells * (n_histograms + n_shards) + scores.nbytes + given.nbytes
     require_memory(needed, "Boosting's histograms and scores")
-    team = Team(
-        scores=aligned((models, n_outputs, n), np.float64),
-        given=aligned((models, given, n), np.float64),
-        cells=aligned(n if data.packing else 2 * n, np.int64),
-        used=aligned(n // 8, np.uint8),
-        leaves=aligned((n_bands, n), np.uint8 if leaves <= 256 else np.uint16),
-        sums=np.zeros((n_stripes, 4)),
-        peaks=np.zeros((n_stripes, 2)),
-        roots=np.zeros((n_stripes, 2), np.int64),
-        tallies=aligned((1 if by_quantile else n_stripes, width, leaves, 4), np.float64),
-        buckets=aligned((threads * by_quantile, leaves, N_BUCKETS, 4), np.float64),
-        spans=aligned(leaves, SPAN),
-        histograms=aligned((leaves // 2 + 2, 2 * n_cells), np.int64),
-        partials=aligned((n_shards, 2 * n_cells), np.int64),
-        found=aligned((2, threads, 2), SPLIT),
-        barrier=new_barrier(threads),
-        n_shards=n_shards,
-        n_bands=n_bands,
-    )
+    teams = [
+        Team(
+            scores=scores,
+            given=given,
+            cells=aligned(n if data.packing else 2 * n, np.int64),
+            used=aligned(n // 8, np.uint8),
+            leaves=aligned((n_bands, n), np.uint8 if leaves <= 256 else np.uint16),
+            sums=aligned((n_stripes, 4), np.float64),
+            peaks=aligned((n_stripes, 2), np.float64),
+            roots=aligned((n_stripes, 2), np.int64),
+            tallies=aligned((1 if by_quantile else n_stripes, width, leaves, 4), np.float64),
+            buckets=aligned((size * by_quantile, leaves, N_BUCKETS, 4), np.float64),
+            spans=aligned(leaves, SPAN),
+            histograms=aligned((n_histograms, 2 * n_cells), np.int64),
+            partials=aligned((n_shards, 2 * n_cells), np.int64),
+            found=aligned((2, size, 2), SPLIT),
+            barrier=new_barrier(size),
+            n_shards=n_shards,
+            n_bands=n_bands,
+            number=number,
+            n_teams=n_teams,
+            league=league,
+        )
+        for number in range(n_teams)
+    ]
     shard_rows = math.ceil(n_stripes / n_shards) * int(np.diff(data.stripes).max())
-    return team, [_new_desk(data, shard_rows, leaves, n_outputs // width, width) for _ in range(threads)]
+    return teams, [_new_desk(data, shard_rows, leaves, n_outputs // width, width) for _ in range(n_teams * size)]
 
 
 def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, width: int) -> Desk:
@@ -74,23 +109,24 @@ def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, wi
         nodes=aligned(2 * leaves, NODE),
         splits=aligned(2 * leaves, SPLIT),
         alive=np.ones((2 * leaves, len(data.groups)), np.uint8),
-        drawn=np.empty(data.columns.size, np.uint32),
-        offsets=np.zeros(data.columns.size + 1, np.int64),
-        scales=np.zeros((trees_per_round, 2)),
+        drawn=aligned(data.columns.size, np.uint32),
+        offsets=aligned(data.columns.size + 1, np.int64),
+        scales=aligned((trees_per_round, 2), np.float64),
+        carried=aligned(2, np.float64),
         block=aligned((8, BLOCK), np.float64),
-        lots=np.zeros(BLOCK // 4, np.int64),
-        directions=np.empty((2, width)),
+        lots=aligned(BLOCK // 4, np.int64),
+        directions=aligned((2, width), np.float64),
         running=new_running(256),
         sorter=new_sorter(256),
-        levels=np.empty((2, 256 + 32), np.uint32),
-        ordered=np.empty(2 * (256 + 16), np.int64),
+        levels=aligned((2, 256 + 32), np.uint32),
+        ordered=aligned(2 * (256 + 16), np.int64),
         scratch=aligned(2 * min(data.columns.size, TILE) * STRIDE, np.int64),
-        tile=np.empty(TILE, np.uint32),
-        owners=np.empty(TILE, np.int64),
-        in_tile=np.zeros(data.columns.size, np.uint32),
+        tile=aligned(TILE, np.uint32),
+        owners=aligned(TILE, np.int64),
+        in_tile=aligned(data.columns.size, np.uint32),
         digits=aligned(2 * STRIDE, np.int64),
         sparse=aligned(2 * data.by_row.n_sparse_cells + 16, np.int64),
         totals=aligned((2 * leaves, width, 4), np.float64),
-        values=np.empty((2 * leaves, width)),
-        by_leaf=np.empty(leaves),
+        values=aligned((2 * leaves, width), np.float64),
+        by_leaf=aligned(leaves, np.float64),
     )
