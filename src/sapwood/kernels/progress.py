@@ -1,12 +1,15 @@
-"""How long work tells whoever is watching, such as the command line, how far it has come."""
+"""How long work tells whoever is watching, such as the command line or a notebook, how far it has come."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from sapwood.kernels.notebook import notebook_line
+
 Watcher = Callable[[str, int, int | None], None]
 
-_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_by_default = notebook_line()
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=_by_default)
 
 
 @contextmanager
