@@ -124,3 +124,13 @@ def test_labels_stay_text_on_screen_in_a_page_and_in_a_plot(rng):
     assert "&lt;b&gt;" in result._repr_html_()
     for kind in ("predictions", "curve"):
         result.plot(kind=kind).figure.canvas.draw()
+
+
+def test_the_aucs_standard_error_is_its_spread_over_fresh_rows(rng):
+    def draw():
+        x = rng.uniform(0, 8, (300, 1))
+        return x, rng.random(300) < 0.05 + x[:, 0] / 16
+
+    model = sapwood.TreeClassifier(pruning=None).fit(*draw())
+    found = np.array([sapwood.evaluate(model, *draw()).table.loc["auc", ["value", "se"]] for _ in range(150)], float)
+    assert found[:, 1].mean() == pytest.approx(found[:, 0].std(), rel=0.15)

@@ -209,4 +209,15 @@ def test_the_demo_ends_with_a_report(run):
 
 def test_noise_is_not_sold_as_a_model(run, seats):
     seats.assign(Sales=np.random.default_rng(0).normal(size=400)).to_csv("t.csv", index=False)
-    assert "not clearly below a constant's" in run("fit t.csv -t Sales -m tree").out
+    assert "not clearly below that of a constant" in run("fit t.csv -t Sales -m tree").out
+
+
+def test_two_classes_get_an_auc(run, seats):
+    from sklearn.metrics import roc_auc_score
+
+    seats[:300].to_csv("train.csv", index=False)
+    seats[300:].to_csv("test.csv", index=False)
+    lines = run(f"fit train.csv -t US --test test.csv {FEW} -o m").out.splitlines()
+    auc = roc_auc_score(seats.US[300:], sapwood.load("m").predict_proba(seats[300:])[:, 1])
+    assert [line.split()[1::2] for line in lines if line.startswith("  AUC")] == [[f"{auc:.3f}", "0.500"]]
+    assert "AUC" not in run("fit train.csv -t ShelveLoc -m tree").out

@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 BASELINES = ("linear", "logistic", "constant")
+_LOSS_PARAMETERS = ("loss", "quantile", "huber_delta", "tweedie_power")
 
 
 class Linear(BaseEstimator):
@@ -22,6 +23,12 @@ def constant_model(classify: bool, quantile: float | None = None) -> Any:
     if classify:
         return DummyClassifier()
     return DummyRegressor() if quantile is None else DummyRegressor(strategy="quantile", quantile=quantile)
+
+
+def offset_alone(boosted: Any) -> Any:
+    """A constant without the offsets would be too easy to beat. This is a boosted model that cannot learn."""
+    loss = {name: value for name, value in boosted.get_params().items() if name in _LOSS_PARAMETERS}
+    return type(boosted)(1, learning_rate=1e-12, max_leaf_nodes=2, **loss)
 
 
 def is_baseline(model: Any) -> bool:

@@ -1,6 +1,7 @@
 """Several models side by side on the same splits."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ import sapwood
 from sapwood.analysis.baselines import BASELINES, Linear, constant_model, linear_model
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
 from sapwood.analysis.fitting import task_of
+from sapwood.analysis.metrics import AUC, as_root
 from sapwood.analysis.problem import Problem, infer_task, make_problem, with_test
 from sapwood.analysis.splits import HELD_SHARE, Plan, hold_out_plan, make_plan
 from sapwood.analysis.trials import Entry
@@ -41,6 +43,8 @@ def named_model(name: str, task: str, random_state: Any = 0) -> Any:
 
 class Comparison(Choice):
     """A row for each model: ``loss``, its ``se``, the ``rmse`` or ``error_rate``, and the ``seconds`` of a fit.
+
+    Two classes add the ``auc``.
 
     Attributes:
         best_name_: The winner's row.
@@ -112,15 +116,18 @@ class Comparison(Choice):
             "measured_on": self._measured_on,
             "rows": contest.judge.problem.n_rows,
             "sample_rows": self.sample_rows,
+            "has_offset": contest.judge.problem.offset is not None,
             "notes": self.notes,
         }
 
 
 def _figures(scores: Any, task: str) -> dict[str, float | None]:
-    (loss, plain), (se, plain_se) = scores.loss[:, 0], scores.se[:, 0]
-    if task == "classification":
-        return _plain({"loss": loss, "se": se, "error_rate": plain, "error_rate_se": plain_se})
-    return _plain({"loss": loss, "se": se, "rmse": plain**0.5, "rmse_se": plain_se / (2 * plain**0.5 or 1)})
+    (loss, plain, *more), (se, plain_se, *more_se) = scores.loss[:, 0], scores.se[:, 0]
+    figures = {"loss": loss, "se": se}
+    if task == "regression":
+        return _plain(figures | dict(zip(("rmse", "rmse_se"), as_root(plain, plain_se), strict=True)))
+    figures |= {"error_rate": plain, "error_rate_se": plain_se}
+    return _plain(figures | ({"auc": 1 - more[0], "auc_se": more_se[0]} if more else {}))
 
 
 def _plain(figures: dict[str, Any]) -> dict[str, float | None]:
@@ -140,6 +147,7 @@ def compare(
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
+    offset: Any = None,
     test: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -158,22 +166,24 @@ def compare(
             among trees and forests alone, and the absolute error or pinball loss if boosting is given such a loss.
         groups: A group's rows stay together wherever rows are held out.
         time: A number or date for each row. Held-out rows are then always the latest.
-        test: ``(X, y)`` that measure the winner, and neither train nor choose it.
+        offset: Added to each row's raw prediction, as in boosting's ``fit``. Every model must then be boosted.
+        test: ``(X, y)``, and perhaps weights and offsets, that measure the winner and neither train nor choose it.
     """
     given, seed = _by_name(models), as_seed(random_state)
     tasks = {task_of(model) for model in given.values() if not isinstance(model, str)} | ({task} if task else set())
     if len(tasks) > 1:
         raise InputError("The models, and task if it is given, must all be for regression or all for classification.")
-    X, y, sample_weight, groups, time = place(X, y, sample_weight, groups, time)
+    X, y, sample_weight, groups, time, offset = place(X, y, sample_weight, groups, time, offset)
     task = tasks.pop() if tasks else infer_task(y)
-    problem, test = with_test(make_problem(X, y, task, sample_weight, groups, time), test)
-    given = given or _by_name(
-        ["linear" if task == "regression" else "logistic", "tree", "bagging", "forest", "boosting"]
-    )
+    problem, test = with_test(make_problem(X, y, task, sample_weight, groups, time, offset), test)
+    usual = ["linear" if task == "regression" else "logistic", "tree", "bagging", "forest"] if offset is None else []
+    given = given or _by_name([*usual, "boosting"])
     entries = [Entry(named_model(model, task, seed) if isinstance(model, str) else model) for model in given.values()]
     eligible = np.array([not (isinstance(model, str) and model in BASELINES) for model in given.values()])
     eligible |= not eligible.any()
     judge = make_judge(problem, metric, [entry.model for entry in entries], n_jobs)
+    if problem.classes is not None and problem.classes.size == 2:
+        judge = replace(judge, metrics=[*judge.metrics, AUC])
     if cv is None and repeats is None and test_size is None:
         plan = _plan_by_size(problem, test, seed)
         if eligible.sum() > 1 and problem.n_rows * problem.frame.n_columns > _FULL_FOREST_CELLS:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sapwood.analysis.baselines import constant_model, is_baseline
+from sapwood.analysis.baselines import constant_model, is_baseline, offset_alone
 from sapwood.analysis.fitting import Trainer, forecast
 from sapwood.analysis.metrics import BRIER, MAE, Metric, find_metric, pinball, plain_metric
 from sapwood.analysis.problem import Problem
@@ -33,6 +33,9 @@ def as_seed(random_state: Any) -> int:
 
 def make_judge(problem: Problem, name: str | None, models: list[Any], n_jobs: int | None) -> Judge:
     """Return a judge by the named metric, and beside it by mean squared error or the error rate."""
+    for model in models if problem.offset is not None else ():
+        if not isinstance(model, Boost):
+            raise InputError(f"offset is for boosted models, not a {type(model).__name__}.")
     metric = find_metric(name, problem.y, problem.classes, all(hasattr(model, "predict_proba") for model in models))
     if name is None:
         metric = _aim_of(models, problem.classes is not None) or metric
@@ -151,6 +154,7 @@ class Contest:
     def constant(self) -> Scores:
         """A constant prediction's scores on the same rows as ``final``."""
         model = constant_model(self.judge.problem.classes is not None, self.judge.metrics[0].quantile)
+        model = model if self.judge.problem.offset is None else offset_alone(self._chosen)
         return self.judge.run([Entry(model)], self.final.splits, "Measuring a constant")
 
     def baseline(self, candidate: int) -> Scores:
@@ -185,7 +189,7 @@ class Choice(Result):
 
     @property
     def constant_loss_(self) -> float:
-        """The loss of the training mean, or of the classes' shares, on the same rows as ``loss_``."""
+        """The loss of the training mean, the classes' shares or the offset alone, on the same rows as ``loss_``."""
         return float(self._contest.constant.loss[0, 0])
 
     @property
@@ -195,12 +199,13 @@ class Choice(Result):
         return f"{'Selection' if contest.has_choice else 'Held-out'} scores: {self.metric.words} on {rows}"
 
     def _columns(self) -> dict[str, np.ndarray]:
-        scores, (_, plain) = self._contest.selection, self._contest.judge.metrics
+        scores, (_, plain, *more) = self._contest.selection, self._contest.judge.metrics
         loss = scores.loss
         columns = {"loss": loss[0], "se": scores.se[0]}
         if self.metric.words.startswith("1 −"):
             columns[self.metric.name] = self.metric.as_score(loss[0])
         columns |= {"error_rate": loss[1]} if plain.name == "accuracy" else {"rmse": np.sqrt(loss[1])}
+        columns |= {"auc": 1 - loss[2]} if more else {}
         return columns | {"seconds": scores.seconds.sum(axis=1) / max(len(scores.splits), 1)}
 
     @property
@@ -213,7 +218,8 @@ class Choice(Result):
         if not self._contest.final.splits:
             return "There are too few rows, groups or times to hold any out, so the error is unknown."
         error = f" ± {self.se_:.2g}" if np.isfinite(self.se_) else ""
+        constant = "A constant's" if self._contest.judge.problem.offset is None else "That of the offset alone"
         return (
             f"On rows that neither trained nor chose it ({self._measured_on}), its {self.metric.words} is "
-            f"{self.loss_:.4g}{error}. A constant's is {self.constant_loss_:.4g}."
+            f"{self.loss_:.4g}{error}. {constant} is {self.constant_loss_:.4g}."
         )

@@ -14,6 +14,7 @@ from sapwood.analysis.evidence import compared_scores
 from sapwood.analysis.explain.inputs import read_offset
 from sapwood.analysis.fitting import forecast, task_of
 from sapwood.analysis.metrics import (
+    AUC,
     ERROR_RATE,
     LOG_LOSS,
     MAE,
@@ -23,6 +24,7 @@ from sapwood.analysis.metrics import (
     as_root,
     find_metric,
     plain_metric,
+    ranked_above,
 )
 from sapwood.analysis.problem import Problem, make_problem
 from sapwood.analysis.result import Result
@@ -179,7 +181,8 @@ def _measures(rows: Problem, predicted: Forecast, name: str | None, has_probabil
     else:
         found = {"accuracy": measure(ERROR_RATE, as_score=True), "error_rate": measure(ERROR_RATE)}
         if has_probabilities:
-            found |= {"log_loss": measure(LOG_LOSS), "auc": _auc(rows, predicted)}
+            auc = measure(AUC, as_score=True) if rows.classes.size == 2 else (_mean_auc(rows, predicted), np.nan)
+            found |= {"log_loss": measure(LOG_LOSS), "auc": auc}
     if name is not None:
         metric = find_metric(name, rows.y, rows.classes, has_probabilities)
         found[metric.name] = measure(metric, as_score=True)
@@ -190,25 +193,11 @@ def _squared(mse: float, se: float) -> Measures:
     return {"rmse": as_root(mse, se), "mse": (mse, se)}
 
 
-def _auc(rows: Problem, predicted: Any) -> tuple[float, float]:
-    """Return the AUC of two classes or, of more, its mean over each class that is here against the rest."""
-    seen = ~np.isnan(predicted.point[0]) & (rows.weights > 0)
-    y, proba, weight = rows.y[seen], predicted.proba[0, seen], rows.weights[seen]
-    present = np.unique(y).astype(np.intp)
-    if present.size < 2:
-        return np.nan, np.nan
-    scored = present[1:] if proba.shape[1] == 2 else present
-    return float(np.mean([_ranked_above(proba[:, c], y == c, weight) for c in scored])), np.nan
-
-
-def _ranked_above(scores: np.ndarray, is_member: np.ndarray, weight: np.ndarray) -> float:
-    """Return the chance that a member outscores another row, with ties as half.
-
-    scikit-learn's ``roc_auc_score`` spends 3 ms on its checks for each class.
-    """
-    ranks = np.unique(scores, return_inverse=True)[1]
-    members, others = np.bincount(ranks, weight * is_member), np.bincount(ranks, weight * ~is_member)
-    return members @ (others.cumsum() - others / 2) / (members.sum() * others.sum())
+def _mean_auc(rows: Problem, predicted: Any) -> float:
+    """Return the mean AUC of each class that is here against the rest."""
+    weight = rows.weights * ~np.isnan(predicted.point[0])
+    present = np.unique(rows.y[weight > 0]).astype(np.intp)
+    return float(np.mean([ranked_above(predicted.proba[0, :, c], rows.y == c, weight)[0] for c in present]))
 
 
 def _compared_measures(model: Any) -> tuple[Measures, str]:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from sapwood.analysis.comparison import named_model
+from sapwood.analysis.baselines import constant_model, linear_model, offset_alone
 from sapwood.analysis.explain.inputs import choose_rows
-from sapwood.analysis.fitting import Trainer, forecast, task_of
+from sapwood.analysis.fitting import Trainer, forecast
 from sapwood.analysis.metrics import Forecast, as_root, plain_metric
 from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import BASELINE_ROWS, HELD_SHARE, Split, folds, hold_out, thinned
@@ -17,7 +17,6 @@ from sapwood.estimators.boost import Boost
 from sapwood.estimators.tree import Tree
 
 _SCORED_ROWS, _REFITTED_ROWS = 100_000, 5_000
-_LOSS_PARAMETERS = ("loss", "quantile", "huber_delta", "tweedie_power")
 _PREDICTORS = {"out-of-bag": "the trees that left it out", "out-of-fold": "a fold's model that held it out"}
 
 
@@ -79,11 +78,10 @@ def weigh(model: Any, problem: Problem, seen: str) -> tuple[Evidence, dict[str, 
 
 
 def _baselines(model: Any, problem: Problem) -> dict[str, Any]:
-    """A baseline without the offsets would be too easy to beat, so then the constant is a model that cannot learn."""
-    if problem.offset is None:
-        return {name: named_model(name, task_of(model)) for name in ("linear", "constant")}
-    loss = {name: value for name, value in model.get_params().items() if name in _LOSS_PARAMETERS}
-    return {"constant": type(model)(1, learning_rate=1e-12, max_leaf_nodes=2, **loss)}
+    if problem.offset is not None:
+        return {"constant": offset_alone(model)}
+    classify = problem.classes is not None
+    return {"linear": linear_model(classify), "constant": constant_model(classify)}
 
 
 def compared_scores(model: Any) -> dict[str, Score]:

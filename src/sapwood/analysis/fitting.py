@@ -1,6 +1,7 @@
 """Fitting any estimator to some rows of a problem, and asking it about others."""
 
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -104,10 +105,12 @@ def _table_for(model: Any, rows: Problem) -> Any:
 def forecast(model: Any, rows: Problem) -> Forecast:
     """Return a fitted model's predictions, as one stage. A classifier without probabilities is sure of each."""
     X, classes = _table_for(model, rows), rows.classes
+    if rows.offset is not None:  # `predict` cannot share offsets out among a table's parts
+        return as_forecast(model, model.ensemble_.respond((model.predict_raw(X) + rows.offset)[:, None])[None], classes)
     if classes is None:
-        return Forecast(np.asarray(model.predict(X, **rows.options), float).reshape(1, rows.n_rows))
+        return Forecast(np.asarray(model.predict(X), float).reshape(1, rows.n_rows))
     if isinstance(model, Estimator) and not isinstance(model, Tree):  # a tree settles ties in its own way
-        return as_forecast(model, model.predict_proba(X, **rows.options)[None], classes)
+        return as_forecast(model, model.predict_proba(X)[None], classes)
     point = pd.Index(classes).get_indexer(np.ravel(model.predict(X)))[None].astype(float)
     if not hasattr(model, "predict_proba"):
         return Forecast(point, (point[..., None] == np.arange(classes.size)).astype(float))
@@ -119,7 +122,8 @@ def forecasts(
 ) -> Iterator[Forecast]:
     """Yield a model's predictions after each of ``counts`` trees or, without those, as it stands."""
     if counts is not None:
-        for response in (staged_out_of_bag if out_of_bag else staged)(model, model.encode(rows.X), counts, threads):
+        stages = staged_out_of_bag if out_of_bag else partial(staged, offset=rows.offset)
+        for response in stages(model, model.encode(rows.X), counts, threads):
             yield as_forecast(model, response, rows.classes)
     elif out_of_bag:
         response = model.oob_prediction_

@@ -52,22 +52,15 @@ class Metric:
         seen = ~np.isnan(forecast.point)
         if self.by_row is None:
             return np.transpose(
-                [self._by_scorer(truth, forecast, stage, rows, variance) for stage, rows in enumerate(seen)]
+                [self._of_stage(truth, forecast, stage, rows, variance) for stage, rows in enumerate(seen)]
             )
         weight, losses = truth.weight * seen, np.where(seen, self.by_row(truth.y, forecast), 0)
         with np.errstate(invalid="ignore"):
             weight /= weight.sum(axis=1, keepdims=True)
         mean = np.einsum("ij,ij->i", weight, losses)
-        pulls = weight * (losses - mean[:, None])
-        if truth.groups is not None:
-            units = np.unique(truth.groups, return_inverse=True)[1]
-            pulls = np.array([np.bincount(units, stage) for stage in pulls])
-        n_units = pulls.shape[1]
-        return np.array(
-            [mean, np.einsum("ij,ij->i", pulls, pulls) * (n_units / (n_units - 1) if n_units > 1 else np.nan)]
-        )
+        return np.array([mean, _variance(weight * (losses - mean[:, None]), truth.groups)])
 
-    def _by_scorer(self, truth: Truth, forecast: Forecast, stage: int, seen: np.ndarray, variance: bool) -> list[float]:
+    def _of_stage(self, truth: Truth, forecast: Forecast, stage: int, seen: np.ndarray, variance: bool) -> list[float]:
         def loss(rows: np.ndarray) -> float:
             try:
                 return self.call_scorer(truth, forecast, stage, np.flatnonzero(rows))
@@ -91,6 +84,36 @@ class Metric:
             model, y = _Classes(forecast.point[stage], forecast.proba[stage]), y.astype(np.intp)
         score = get_scorer(self.name)(model, rows, y, **({"sample_weight": weight} if np.ptp(weight) else {}))
         return float(self.as_score(score))
+
+
+def _variance(pulls: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Return the variance of each stage's figure, given how far each row pulls it."""
+    if groups is not None:
+        units = np.unique(groups, return_inverse=True)[1]
+        pulls = np.array([np.bincount(units, stage) for stage in pulls])
+    n_units = pulls.shape[1]
+    return np.einsum("ij,ij->i", pulls, pulls) * (n_units / (n_units - 1) if n_units > 1 else np.nan)
+
+
+def ranked_above(scores: np.ndarray, is_member: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the chance that a member outscores another row, with ties as half, and each row's pull on that.
+
+    The pulls give the variance of DeLong et al. (1988). ``roc_auc_score`` spends 3 ms on its checks alone.
+    """
+    ranks = np.unique(scores, return_inverse=True)[1]
+    members, others = np.bincount(ranks, weight * is_member), np.bincount(ranks, weight * ~is_member)
+    n_members, n_others = members.sum(), others.sum()
+    if not (n_members and n_others):
+        return np.nan, np.full(scores.size, np.nan)
+    beaten, beating = (others.cumsum() - others / 2) / n_others, 1 - (members.cumsum() - members / 2) / n_members
+    auc = members @ beaten / n_members
+    return auc, weight * np.where(is_member, ((beaten - auc) / n_members)[ranks], ((beating - auc) / n_others)[ranks])
+
+
+class _AreaOfTwoClasses(Metric):
+    def _of_stage(self, truth: Truth, forecast: Any, stage: int, seen: np.ndarray, variance: bool) -> list[float]:
+        auc, pulls = ranked_above(forecast.proba[stage, :, 1], truth.y == 1, truth.weight * seen)
+        return [1 - auc, _variance(pulls[None], truth.groups)[0]]
 
 
 class _Numbers(RegressorMixin, BaseEstimator):
@@ -136,6 +159,7 @@ MAE = Metric("neg_mean_absolute_error", "mean absolute error", lambda y, forecas
 ERROR_RATE = Metric("accuracy", "error rate", lambda y, forecast: forecast.point != y)
 LOG_LOSS = Metric("neg_log_loss", "log loss", _log_losses)
 BRIER = Metric("neg_brier_score", "Brier score", _brier_scores)
+AUC = _AreaOfTwoClasses("roc_auc", "1 − roc_auc")
 
 _OWN = {metric.name: metric for metric in (MSE, MAE, ERROR_RATE, LOG_LOSS, BRIER)}
 _SHORT = {
@@ -174,6 +198,8 @@ def find_metric(name: Any, y: np.ndarray, classes: np.ndarray | None, has_probab
         raise InputError(f"The metric {name!r} needs probabilities, and a model has no predict_proba.")
     if found in _OWN:
         return _OWN[found]
+    if found == AUC.name and classes is not None and classes.size == 2:
+        return AUC
     words = found[4:].replace("_", " ") if found.startswith("neg_") else f"1 − {found}"
     metric = Metric(found, words, quantile=0.5 if "absolute" in found else None)
     rows = np.unique(y, return_index=True)[1][:10_000]  # the least values, or a row of each class

@@ -12,6 +12,7 @@ from sapwood.data.parts import as_frame
 from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import make_training
 from sapwood.errors import InputError
+from sapwood.estimators.boost_fitting import as_offset
 from sapwood.estimators.parameters import check, one_of
 
 _MOST_CODES, _ROWS_PER_CODE = 10, 5  # whole numbers are classes if they are this few and repeat this often
@@ -64,7 +65,7 @@ class Problem:
 
     @property
     def options(self) -> dict[str, Any]:
-        """What ``fit`` and ``predict`` need besides the table."""
+        """What ``fit`` needs besides the table."""
         return {} if self.offset is None else {"offset": self.offset}
 
     @property
@@ -91,7 +92,9 @@ class Problem:
         return replace(self, classes=classes, y=positions[self.y.astype(np.intp)])
 
 
-def make_problem(X: Any, y: Any, task: str, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Problem:
+def make_problem(
+    X: Any, y: Any, task: str, sample_weight: Any = None, groups: Any = None, time: Any = None, offset: Any = None
+) -> Problem:
     check("task", task, one_of("regression", "classification"))
     if groups is not None and time is not None:
         raise InputError("Rows are held out either by groups or by time. Give one of the two.")
@@ -105,16 +108,20 @@ def make_problem(X: Any, y: Any, task: str, sample_weight: Any = None, groups: A
     if weight is not None and not weight.any():
         raise InputError("Every row's weight is zero.")
     ranks = _ranks(groups, n, "groups"), _ranks(_as_times(time), n, "time")
-    return Problem(frame, target.astype(float, copy=False), classes, getattr(y, "name", None), weight, *ranks)
+    offset = None if offset is None else as_offset(offset, n, 1 if classes is None else classes.size - 1)
+    return Problem(frame, target.astype(float, copy=False), classes, getattr(y, "name", None), weight, *ranks, offset)
 
 
 def with_test(problem: Problem, test: Any) -> tuple[Problem, Problem | None]:
-    """Return a problem and its test rows, which are ``(X, y)`` or ``(X, y, weights)``, with the same classes."""
+    """Return a problem and its test rows, which are ``(X, y[, weights[, offsets]])``, with the same classes."""
     if test is None:
         return problem, None
-    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
-        raise InputError("test must be a pair (X, y), or (X, y, sample_weight).")
-    rows = make_problem(test[0], test[1], "regression" if problem.classes is None else "classification", *test[2:])
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3, 4):
+        raise InputError("test must be a pair (X, y), optionally followed by weights and offsets.")
+    X, y, weight, offset = (*test, None, None)[:4]
+    if (offset is None) != (problem.offset is None):
+        raise InputError("test needs offsets, as its fourth item, just if the training rows have them.")
+    rows = make_problem(X, y, "regression" if problem.classes is None else "classification", weight, offset=offset)
     if problem.classes is not None and rows.classes is not None:
         both = np.array([*problem.classes.tolist(), *rows.classes.tolist()], object)
         classes = as_labels(both, "y with the test rows' y")[0]

@@ -75,6 +75,7 @@ def tune(
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
+    offset: Any = None,
     test: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -89,8 +90,8 @@ def tune(
             numbers are simpler, except for minimum sizes and penalties.
     """
     check("rule", rule, one_of("min", "1se"))
-    X, y, sample_weight, groups, time = place(X, y, sample_weight, groups, time)
-    problem, test = with_test(make_problem(X, y, task_of(model), sample_weight, groups, time), test)
+    X, y, sample_weight, groups, time, offset = place(X, y, sample_weight, groups, time, offset)
+    problem, test = with_test(make_problem(X, y, task_of(model), sample_weight, groups, time, offset), test)
     cells, entries = _expand(model, _checked(grid))
     by_default = cv is None and repeats is None and test_size is None
     plan = make_plan(

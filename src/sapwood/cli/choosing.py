@@ -6,11 +6,11 @@ from typing import Any
 import sapwood
 from sapwood.cli import screen
 from sapwood.cli.fitting import run_comparison
-from sapwood.cli.job import read_job
+from sapwood.cli.job import Job, read_job
 from sapwood.cli.options import Learning, Reading, Splitting
 from sapwood.cli.outputs import check_outputs, save_model, save_plot
 from sapwood.cli.progress import working
-from sapwood.cli.settings import FAMILIES, make_models, parse_list, split_pairs
+from sapwood.cli.settings import FAMILIES, parse_list, split_pairs
 from sapwood.cli.verdict import say_comparison, say_error
 from sapwood.data.files import match_name
 from sapwood.errors import InputError
@@ -33,14 +33,14 @@ def compare(
     as_json: bool,
 ) -> None:
     check_outputs({"--out": out, "--plot": plot}, [learning.table, learning.test])
-    asked = ",".join(names or FAMILIES).replace("boosting", "boost").split(",")
+    asked = ",".join(names).replace("boosting", "boost").split(",") if names else []
     families = [match_name(name, list(FAMILIES), "model") for name in asked]
     job = read_job(learning, reading)
-    models = make_models(families, job.classify, job.settings)
+    models = job.models(families)
     with working("Comparing models"):
         result = run_comparison(job, models, **_splits(splitting))
         summary = result.summary()
-    _keep(result, reading, out, plot)
+    _keep(result, job, reading, out, plot)
     if as_json:
         screen.say_json(summary)
         return
@@ -68,11 +68,11 @@ def tune(
     for name in grid.keys() & job.settings.keys():
         raise InputError(f"{name} is fixed, so it cannot be in --grid too.")
     grid = grid or {name: values for name, values in _GRIDS[family].items() if name not in job.settings}
-    model = make_models([family], job.classify, job.settings)[family]
+    model = job.models([family])[family]
     with working("Trying settings"):
         result = sapwood.tune(model, job.placed, job.y, grid, rule, **job.holding_out, **_splits(splitting))
         error = {"loss": result.loss_, "se": result.se_, "constant_loss": result.constant_loss_}
-    _keep(result, reading, out, plot)
+    _keep(result, job, reading, out, plot)
     if as_json:
         facts = {"title": result.title, "cells": result.table, "best": result.best_params_}
         screen.say_json(facts | error | {"notes": result.notes})
@@ -86,9 +86,9 @@ def _splits(splitting: Splitting) -> dict[str, Any]:
     return asdict(splitting) | {"test_size": int(size) if size and size.is_integer() else size}  # or a count of rows
 
 
-def _keep(result: Any, reading: Reading, out: str | None, plot: str | None) -> None:
+def _keep(result: Any, job: Job, reading: Reading, out: str | None, plot: str | None) -> None:
     if out:
         with working("Fitting the best on all rows"):
-            save_model(result.best_, out, reading)
+            save_model(result.best_, out, reading, job.offset_source)
         screen.note(f"Saved the model as {out}.")
     save_plot(result.plot, plot)

@@ -17,9 +17,11 @@ def evaluate(
 ) -> None:
     check_outputs({"--plot": plot, "--curve": curve}, [given.model, given.table])
     model, reading = load_model(given.model, reading, given.threads)
-    rows = read_rows_for(model, given.table, reading, given.target, weight)
+    rows = read_rows_for(model, given, reading, weight)
     with working("Evaluating"):
-        result = sapwood.evaluate(model, rows.X, rows.y, metric=given.metric, sample_weight=rows.weight)
+        result = sapwood.evaluate(
+            model, rows.X, rows.y, metric=given.metric, sample_weight=rows.weight, offset=rows.offset
+        )
     save_plot(lambda: result.plot(kind="curve"), curve)
     save_plot(result.plot, plot)
     if not as_json:
@@ -33,16 +35,17 @@ def evaluate(
 def explain(given: Examining, reading: Reading, page: str | None, method: str, plot: str | None, as_json: bool) -> None:
     check_outputs({"--out": page, "--plot": plot}, [given.model, given.table])
     model, reading = load_model(given.model, reading, given.threads)
-    X, y, _ = read_rows_for(model, given.table, reading, given.target)
+    X, y, _, offset = read_rows_for(model, given, reading)
     with working("Ranking the columns"):
         # On its training rows a model also leans on noise, so the ranking that `fit` kept is the better answer.
         is_known = method == "permutation" and given.metric is None and model.recognise(X, y) == "training"
+        shuffled_with = offset if method in ("permutation", "conditional") else None
         result = (is_known and kept_ranking(model)) or sapwood.importance(
-            model, X, y, method, metric=given.metric, max_rows=_MOST_SHUFFLED_ROWS
+            model, X, y, method, metric=given.metric, offset=shuffled_with, max_rows=_MOST_SHUFFLED_ROWS
         )
         if page:
             report_progress("Writing the report", 0, None)
-            sapwood.report(model, X, y, page)
+            sapwood.report(model, X, y, page, offset=offset)
     save_plot(result.plot, plot)
     if as_json:
         screen.say_json({"method": method, "importance": result.table, "notes": result.notes})

@@ -25,6 +25,10 @@ def export(
     if form == "onnx" and out is None:
         raise InputError("An ONNX model needs a file: add --out.")
     model = sapwood.load(path)
+    if getattr(model, "has_offset_", False):
+        screen.note(
+            "This model was fitted with an offset. The export predicts for an offset of 0, or an exposure of 1."
+        )
     if form == "onnx":
         content = sapwood.to_onnx(model).SerializeToString()
     elif form == "sql":

@@ -10,7 +10,6 @@ from sapwood.cli.job import Job, read_job
 from sapwood.cli.options import Learning, Reading
 from sapwood.cli.outputs import check_outputs, save_model
 from sapwood.cli.progress import working
-from sapwood.cli.settings import FAMILIES, make_models
 from sapwood.cli.showing import model_facts, say_importance
 from sapwood.cli.verdict import say_comparison, say_error
 from sapwood.errors import InputError
@@ -26,7 +25,7 @@ def fit(
     if not measure and (family == "auto" or learning.time or learning.test or learning.metric):
         raise InputError("--no-holdout needs a --model, and cannot go with --time, --test or --metric.")
     job = read_job(learning, reading)
-    models = make_models(list(FAMILIES) if family == "auto" else [family], job.classify, job.settings)
+    models = job.models(None if family == "auto" else [family])
     if not (out or page):
         screen.note("The model will not be saved. To keep it, add --out FILE.")
     comparison = None
@@ -36,12 +35,14 @@ def fit(
             model, comparison = result.best_, result.summary()
             _rank_columns(model, job)
         else:
-            model = models[family].fit(job.placed, job.y, job.weight, job.groups)
+            options = {} if job.offset is None else {"offset": job.offset}
+            model = models[family].fit(job.placed, job.y, job.weight, job.groups, **options)
     if out:  # before anything is printed: a closed pipe must not cost the model
-        save_model(model, out, reading)
+        save_model(model, out, reading, job.offset_source)
     if page:
         with working("Writing the report"):
-            _write_report(model, job, page)
+            X, y, options = _measured_rows(job)
+            sapwood.report(model, X, y, page, **options)
     if as_json:
         screen.say_json(model_facts(model) | {"rows": len(job.X), "out": out, "report": page})
     else:
@@ -51,26 +52,26 @@ def fit(
 
 def run_comparison(job: Job, models: dict[str, Estimator], with_baseline: bool = True, **splits: Any) -> Any:
     baseline = "logistic" if job.classify else "linear"
-    entrants = {baseline: baseline} if with_baseline else {}
+    entrants = {baseline: baseline} if with_baseline and job.offset is None else {}
     return sapwood.compare(job.placed, job.y, entrants | models, task=job.task, **job.holding_out, **splits)
 
 
 def _rank_columns(model: Estimator, job: Job) -> None:
     report_progress("Ranking the columns", 0, None)
-    if job.test:
-        ranking = rank_on_unseen_rows(model, problem_for(model, *job.test), "new")
-    else:
-        problem = problem_for(model, job.X, job.y, job.weight, job.groups, job.time)
-        ranking = rank_on_unseen_rows(model, problem, "training") or rank_by_refitting(model, problem)
+    X, y, options = _measured_rows(job)
+    problem = problem_for(model, X, y, **options)
+    ranking = rank_on_unseen_rows(model, problem, "new" if job.test else "training") or rank_by_refitting(
+        model, problem
+    )
     if ranking:
         keep_ranking(model, ranking)
 
 
-def _write_report(model: Estimator, job: Job, page: str) -> None:
+def _measured_rows(job: Job) -> tuple[Any, Any, dict[str, Any]]:
+    """Return the test rows or else the training rows, and what ``report`` needs to know of them."""
     if job.test:
-        sapwood.report(model, job.test.X, job.test.y, page, sample_weight=job.test.weight)
-    else:
-        sapwood.report(model, job.X, job.y, page, sample_weight=job.weight, groups=job.groups, time=job.time)
+        return job.test.X, job.test.y, {"sample_weight": job.test.weight, "offset": job.test.offset}
+    return job.X, job.y, {"sample_weight": job.weight, "groups": job.groups, "time": job.time, "offset": job.offset}
 
 
 def _say_result(model: Estimator, comparison: dict[str, Any] | None) -> None:

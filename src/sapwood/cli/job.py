@@ -1,6 +1,7 @@
 """A table to learn from, read and parted into features, target, weights and held-out rows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,9 +10,10 @@ import pandas as pd
 
 from sapwood.analysis.problem import infer_task
 from sapwood.cli import screen
+from sapwood.cli.offsets import Offset, given_offset
 from sapwood.cli.options import Learning, Reading, until_the_end
 from sapwood.cli.progress import working
-from sapwood.cli.settings import match_columns, parse_settings
+from sapwood.cli.settings import FAMILIES, make_models, match_columns, parse_settings
 from sapwood.cli.tables import Rows, read_options, read_rows, refuse_rows, with_target
 from sapwood.cluster import connect
 from sapwood.data.files import match_name
@@ -22,6 +24,8 @@ from sapwood.data.parts import as_frame
 from sapwood.data.schema import Schema
 from sapwood.data.survey import infer_schema
 from sapwood.errors import InputError
+from sapwood.estimators.base import Estimator
+from sapwood.estimators.boost_options import REGRESSION_LOSSES
 from sapwood.kernels.threads import spans
 from sapwood.views.results import figure
 
@@ -42,12 +46,21 @@ class Job:
     weight: pd.Series | None
     groups: pd.Series | None
     time: pd.Series | None
+    offset: np.ndarray | None
+    offset_source: Offset | None
     test: Rows | None
     metric: str | None
 
     @property
     def task(self) -> str:
         return "classification" if self.classify else "regression"
+
+    def models(self, families: Sequence[str] | None) -> dict[str, Estimator]:
+        """Return an estimator of each family: by default, of all that can do the job."""
+        able = ["boost"] if self.offset_source else FAMILIES
+        for family in set(families or ()) - set(able):
+            raise InputError(f"--offset and --exposure are for boost, not for {family}.")
+        return make_models(families or able, self.classify, self.settings)
 
     @property
     def holding_out(self) -> dict[str, Any]:
@@ -56,6 +69,7 @@ class Job:
             "sample_weight": self.weight,
             "groups": self.groups,
             "time": self.time,
+            "offset": self.offset,
             "test": self.test,
             "metric": self.metric,
             "random_state": self.settings["random_state"],
@@ -71,11 +85,17 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     settings: dict[str, Any] = {"random_state": learning.seed, "n_jobs": learning.threads} | parse_settings(
         learning.settings
     )
+    source = given_offset(learning)
+    task = learning.task or ("regression" if learning.exposure or _has_regression_loss(settings) else None)
+    if learning.exposure:
+        settings = _for_exposure(settings, task)
     send = until_the_end.enter_context(connect(learning.scheduler)) if learning.scheduler else None
     table, roles = _read(learning, reading, settings.get("categorical_features") or [])
     table = with_target(table, roles["--target"])
     y = table[roles["--target"]]
     weight, groups, time = (_helper(table, roles.get(option), option) for option in ("--weight", "--group", "--time"))
+    source = source._replace(source=roles[source.option]) if source else None
+    offset = source.of(table) if source else None
     X = table.drop(columns=[name for option, name in roles.items() if option != "--time"])
     gaps = _count_gaps(X)
     if empty := X.columns[gaps == len(X)].tolist():  # nothing tells their kind, so later values could not be read
@@ -83,7 +103,7 @@ def read_job(learning: Learning, reading: Reading) -> Job:
         X = X.drop(columns=empty)
     if X.columns.empty:
         raise InputError(f"The table has no column to predict {y.name!r} from.")
-    classify = _is_classification(y, learning.task)
+    classify = _is_classification(y, task)
     y = _as_classes(y).astype("category") if classify else y  # a byte a row
     settings = match_columns(settings, list(X.columns))
     schema = infer_schema(as_frame(X), settings.get("categorical_features"))
@@ -92,16 +112,32 @@ def read_job(learning: Learning, reading: Reading) -> Job:
     weighted_by = roles.get("--weight")
     test = None
     if learning.test is not None:
-        test = read_rows(learning.test, reading, schema, str(y.name), classes, weighted_by)
+        test = read_rows(learning.test, reading, schema, str(y.name), classes, weighted_by, source)
         if weighted_by and test.weight is None:
             screen.note(f"The test rows are not weighted, as they have no column {weighted_by!r}.")
-    return Job(X, send(X) if send else X, y, classify, schema, settings, weight, groups, time, test, learning.metric)
+    placed = send(X) if send else X
+    return Job(X, placed, y, classify, schema, settings, weight, groups, time, offset, source, test, learning.metric)
+
+
+def _has_regression_loss(settings: dict[str, Any]) -> bool:
+    """Counts are a few whole numbers that keep recurring, and would pass for classes."""
+    return settings.get("boost.loss", settings.get("loss")) in list(REGRESSION_LOSSES)
+
+
+def _for_exposure(settings: dict[str, Any], task: str | None) -> dict[str, Any]:
+    """The log of an exposure multiplies a prediction only under a log link."""
+    loss = settings.get("boost.loss", settings.get("loss", "poisson"))
+    if task != "regression" or loss not in ("poisson", "gamma", "tweedie"):
+        raise InputError("--exposure needs regression with the poisson, gamma or tweedie loss. Else use --offset.")
+    screen.note(f"Predictions are in proportion to the exposure, and the loss is {loss}.")
+    return settings | {"loss": loss}
 
 
 def _read(learning: Learning, reading: Reading, labels: list[str]) -> tuple[AnyFrame, dict[str, str]]:
     """Return the table, and the column that each option names."""
     given = {"--target": learning.target, "--weight": learning.weight, "--group": learning.group}
-    given = {option: name for option, name in (given | {"--time": learning.time}).items() if name is not None}
+    given |= {"--time": learning.time, "--offset": learning.offset, "--exposure": learning.exposure}
+    given = {option: name for option, name in given.items() if name is not None}
     labels = [*labels, *filter(None, [learning.group, learning.target if learning.task == "classification" else None])]
     drop = learning.drop or []
     for option, name in given.items():

@@ -21,6 +21,8 @@ Out = Annotated[str | None, Option("--out", "-o", metavar="MODEL", help="Save th
 Keep = Annotated[list[str] | None, Option(metavar="COL", help="Carry this column along, such as an id. Repeatable.")]
 Metric = Annotated[str | None, Option(metavar="NAME", help="A scikit-learn scorer, such as roc_auc.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+OffsetColumn = Annotated[str | None, Option(metavar="COL", help="Added to boosting's prediction before the link.")]
+ExposureColumn = Annotated[str | None, Option(metavar="COL", help="What a count grows with, such as years insured.")]
 Plot = Annotated[str | None, Option(metavar="FILE", help="Draw the result as .png, .svg or .pdf.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Use at most so many cores.")]
 
@@ -49,6 +51,8 @@ class Learning:
     ] = None
     drop: Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out. Repeatable.")] = None
     weight: Weight = None
+    offset: OffsetColumn = None
+    exposure: ExposureColumn = None
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter, such as max_depth=4. Repeatable.")
     ] = None
@@ -85,6 +89,8 @@ class Predicting:
         float | None, Option(metavar="COVERAGE", help="Add bounds that cover this share of rows, such as 0.9.")
     ] = None
     explain: Annotated[bool, Option("--explain", help="Add each row's three main reasons.")] = False
+    offset: OffsetColumn = None
+    exposure: ExposureColumn = None
     threads: Threads = None
 
 
@@ -97,6 +103,8 @@ class Examining:
     target: Annotated[
         str | None, Option("--target", "-t", metavar="COL", help="The target, if it is not named as in training.")
     ] = None
+    offset: OffsetColumn = None
+    exposure: ExposureColumn = None
     metric: Metric = None
     threads: Threads = None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import sapwood
 from sapwood.cli import screen
+from sapwood.cli.offsets import Offset, keep_offset
 from sapwood.cli.options import Reading
 from sapwood.data.files import check_output
 from sapwood.data.output import replacing
@@ -30,10 +31,11 @@ def check_outputs(outputs: dict[str, str | None], inputs: Sequence[str | None]) 
             raise InputError(f"{other} and {option} both name {out}.")
 
 
-def save_model(model: Any, path: str, reading: Reading) -> None:
+def save_model(model: Any, path: str, reading: Reading, offset: Offset | None) -> None:
     """Save a model with its table's markers of missing values, lest a later table's -999 pass for an amount."""
     if reading.missing:
         model.notes_["missing"] = list(reading.missing)
+    keep_offset(model, offset)
     model.save(path)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from sapwood.analysis.explain.inputs import output_name
 from sapwood.cli import screen
+from sapwood.cli.offsets import offset_for
 from sapwood.cli.options import Predicting, Reading
 from sapwood.cli.outputs import load_model
 from sapwood.cli.progress import working
@@ -33,13 +34,18 @@ def predict(model_path: str, table: str, reading: Reading, wanted: Predicting) -
     if wanted.interval is not None and not hasattr(model, "predict_interval"):
         raise InputError(f"--interval needs a forest or boosting for a number, not a {type(model).__name__}.")
     threshold = None if wanted.threshold is None else _read_threshold(model, wanted.threshold)
+    offset = offset_for(model, wanted, is_needed=False)
     if wanted.explain:
         of_likeliest = " of the likeliest class" * (model.ensemble_.n_outputs > 1)
         screen.note(f"Each reason gives a column's part in the {output_name(model)}{of_likeliest}.")
 
     def frames() -> Iterator[pd.DataFrame]:
-        for X, kept in batches(table, reading, model.schema_, keep=wanted.keep or ()):
-            yield pd.concat([kept, pd.DataFrame(_predictions(model, X, wanted, threshold), X.index)], axis=1)
+        for X, kept in batches(table, reading, model.schema_, keep=wanted.keep or (), offset=offset):
+            options = {"offset": offset.of(X)} if offset else {}
+            columns = _predictions(
+                model, X.reindex(columns=model.schema_.names) if offset else X, wanted, threshold, **options
+            )
+            yield pd.concat([kept, pd.DataFrame(columns, X.index)], axis=1)
             report_progress("Predicting rows", X.index[-1] + 1, None)
 
     to_file = out not in (None, "-")
@@ -63,15 +69,17 @@ def _read_threshold(model: Any, text: str) -> Threshold:
     raise InputError(f"--threshold must be from 0 to 1, not {number}.")
 
 
-def _predictions(model: Any, X: pd.DataFrame, wanted: Predicting, threshold: Threshold | None) -> dict[str, Any]:
+def _predictions(
+    model: Any, X: pd.DataFrame, wanted: Predicting, threshold: Threshold | None, **options: Any
+) -> dict[str, Any]:
     if isinstance(model, Classifier):
-        shares = model.predict_proba(X)
+        shares = model.predict_proba(X, **options)
         columns = {"prediction": _labels(model, X, shares, threshold)}
         columns |= zip(map(share_name, model.classes_), shares.T, strict=True)
     else:
-        columns = {"prediction": model.predict(X)}
+        columns = {"prediction": model.predict(X, **options)}
     if wanted.interval is not None:
-        columns["lower"], columns["upper"] = model.predict_interval(X, wanted.interval).T
+        columns["lower"], columns["upper"] = model.predict_interval(X, wanted.interval, **options).T
     return columns | ({"reasons": main_reasons(model, X)} if wanted.explain else {})
 
 

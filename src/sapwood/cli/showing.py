@@ -29,7 +29,7 @@ def show(path: str, rules: bool, leaves: int | None, plot: str | None, as_json: 
         screen.say_json(model_facts(model) | ({"rules": model.rules()} if isinstance(model, Tree) else {}))
         return
     screen.say(model.summary())
-    with suppress(LookupError, TypeError, AttributeError):  # a model's notes may hold anything, or nothing
+    with suppress(LookupError, TypeError, ValueError, AttributeError):  # a model's notes may hold anything, or nothing
         comparison = model.notes_["comparison"]
         screen.say()
         say_error(comparison)

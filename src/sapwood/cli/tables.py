@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sapwood.cli import screen
-from sapwood.cli.options import Reading
+from sapwood.cli.offsets import Offset, offset_for
+from sapwood.cli.options import Examining, Reading
 from sapwood.data.files import ReadOptions, read_batches
 from sapwood.data.files.batches import Batch
 from sapwood.data.files.names import listed
@@ -23,6 +24,7 @@ class Rows(NamedTuple):
     X: pd.DataFrame
     y: pd.Series
     weight: pd.Series | None
+    offset: np.ndarray | None
 
 
 def read_options(reading: Reading) -> ReadOptions:
@@ -36,9 +38,11 @@ def batches(
     extra: Sequence[Column] = (),
     keep: Sequence[str] = (),
     optional: Sequence[str] = (),
+    offset: Offset | None = None,
 ) -> Iterator[Batch]:
     """Yield a table as a model's schema says to read it. At the end, say what the model had not seen in training."""
     columns = [column for column in schema.columns if column.kind != "ignored"]
+    extra = [*extra, *(Column(x) for x in (offset.columns if offset else ()) if x not in [c.name for c in columns])]
     blanks = dict.fromkeys(map(str, schema.names[:1]))  # a table of no columns would have no rows to predict
     notes: list[str] = []
     unseen: Counter[str | int] = Counter()
@@ -58,28 +62,34 @@ def batches(
 
 
 def read_rows(
-    path: str, reading: Reading, schema: Schema, target: str, classes: Sequence[Any] | None, weight: str | None = None
+    path: str,
+    reading: Reading,
+    schema: Schema,
+    target: str,
+    classes: Sequence[Any] | None,
+    weight: str | None,
+    offset: Offset | None,
 ) -> Rows:
     """Read a table with its target, for a model that is or will be fitted on another."""
     for name in {target, weight} & set(schema.names):
         raise InputError(f"Column {name!r} is one that the model reads, so it cannot be the target or the weight.")
     extra = [Column(target) if classes is None else Column(target, "category", tuple(classes))]
     weights = [weight] if weight else []
-    parts = batches(path, reading, schema, [*extra, *map(Column, weights)], optional=weights)
+    parts = batches(path, reading, schema, [*extra, *map(Column, weights)], optional=weights, offset=offset)
     table = with_target(pd.concat(batch.features for batch in parts), target)
     y = table[target] if classes is None else table[target].astype(object).infer_objects()
     if classes is not None and (new := sorted(set(y) - set(classes), key=str)):
         raise InputError(f"The target in {path} has classes that training lacks: {listed(new)}.")
-    return Rows(table.reindex(columns=schema.names), y, table.get(weight))
+    return Rows(table.reindex(columns=schema.names), y, table.get(weight), offset.of(table) if offset else None)
 
 
-def read_rows_for(model: Estimator, path: str, reading: Reading, target: str | None, weight: str | None = None) -> Rows:
-    if not (target := target or model.target_name_):
+def read_rows_for(model: Estimator, given: Examining, reading: Reading, weight: str | None = None) -> Rows:
+    if not (target := given.target or model.target_name_):
         raise InputError("The model does not know its target's name. Give it with --target.")
-    classes = getattr(model, "classes_", None)
-    rows = read_rows(path, reading, model.schema_, target, None if classes is None else classes.tolist(), weight)
+    classes = model.classes_.tolist() if hasattr(model, "classes_") else None
+    rows = read_rows(given.table, reading, model.schema_, target, classes, weight, offset_for(model, given, True))
     if weight and rows.weight is None:
-        raise InputError(f"There is no column {weight!r} in {path}.")
+        raise InputError(f"There is no column {weight!r} in {given.table}.")
     return rows
 
 

@@ -1,7 +1,6 @@
 """A comparison of models on the screen, and the error to expect of its winner."""
 
 import math
-from functools import partial
 from typing import Any
 
 from sapwood.analysis.baselines import BASELINES
@@ -9,22 +8,25 @@ from sapwood.cli import screen
 from sapwood.views.results import figure
 
 _CHOSEN = "best tree model"
+_HEADINGS = {"rmse": "RMSE", "error_rate": "error rate", "auc": "AUC"}
 
 
 def say_comparison(comparison: dict[str, Any]) -> None:
     """Print ``Comparison.summary()`` as a table."""
     if all(row["loss"] is None for row in comparison["models"]):
         return
-    plain, heading = _plain_measure(comparison)
+    measures, winner = _plain_measures(comparison), comparison["winner"]
     least = min(row["loss"] for row in comparison["models"] if row["loss"] is not None)
-    rows = [("model", "loss", "± se", heading, "seconds", "")]
+    rows = [("model", "loss", "± se", *measures.values(), "seconds", "")]
     for row in comparison["models"]:
         mark = _CHOSEN if row["model"] == comparison["best"] else "baseline" * (row["model"] in BASELINES)
-        second = _percent(row[plain]) if plain == "error_rate" else _like(row[plain], comparison["winner"][plain])
-        seconds = f"{row['seconds']:.2f}"
-        rows.append((row["model"], _like(row["loss"], least), _like(row["se"], least), second, seconds, mark))
+        loss, plain = (
+            (_like(row[key], least) for key in ("loss", "se")),
+            (_write(key, row[key], winner) for key in measures),
+        )
+        rows.append((row["model"], *loss, *plain, f"{row['seconds']:.2f}", mark))
     screen.say(comparison["title"], "bold")
-    for line in screen.columns(rows, "<>>>><"):
+    for line in screen.columns(rows, f"<>>>{'>' * len(measures)}<"):
         screen.say(line, "green" if line.endswith(_CHOSEN) else None)
     if overconfident := _overconfident(comparison, least):
         screen.say(f"  Pure leaves give probabilities of 0, which swell the log loss of {' and '.join(overconfident)}.")
@@ -46,11 +48,11 @@ def say_error(comparison: dict[str, Any]) -> None:
     if winner["loss"] is None:
         screen.say("  Its error is unknown: there are too few rows, groups or times to hold any out.")
         return
-    plain, heading = _plain_measure(comparison)
-    rows = [("on new rows", "expect", "± se", "a constant")]
-    for name, (value, se) in ({comparison["loss_name"]: ("loss", "se")} | {heading: (plain, f"{plain}_se")}).items():
-        write = _percent if value == "error_rate" else partial(_like, model=winner[value])
-        rows.insert(1, (name, write(winner[value]), write(winner[se]), write(constant[value])))
+    rows: list[tuple[str, ...]] = [("on new rows", "expect", "± se", _constant_words(comparison))]
+    measures = {name: (key, f"{key}_se") for key, name in _plain_measures(comparison).items()}
+    measures.setdefault(comparison["loss_name"], ("loss", "se"))
+    for name, (key, se) in measures.items():
+        rows.append((name, *(_write(key, number, winner) for number in (winner[key], winner[se], constant[key]))))
     screen.say("\n".join(screen.columns(rows, "<>>>")))
     way = "by" if comparison["measured_on"].endswith("cross-validation") else "on"
     screen.say(f"  Measured {way} {comparison['measured_on']}. No scored row trained or chose it.")
@@ -62,7 +64,7 @@ def _caution(comparison: dict[str, Any]) -> str:
     """Speak up if the winner is within a standard error of a constant, or further than that behind a baseline."""
     winner, constant = comparison["winner"], comparison["constant"]["loss"]
     if constant is not None and winner["loss"] + (winner["se"] or 0) >= constant:
-        return f"Its {comparison['loss_name']} is not clearly below a constant's."
+        return f"Its {comparison['loss_name']} is not clearly below that of {_constant_words(comparison)}."
     rows = {row["model"]: row for row in comparison["models"] if row["loss"] is not None}
     best = rows.get(comparison["best"])
     ahead = [
@@ -76,8 +78,19 @@ def _caution(comparison: dict[str, Any]) -> str:
     return ""
 
 
-def _plain_measure(comparison: dict[str, Any]) -> tuple[str, str]:
-    return ("rmse", "RMSE") if comparison["task"] == "regression" else ("error_rate", "error rate")
+def _constant_words(comparison: dict[str, Any]) -> str:
+    return "the offset alone" if comparison.get("has_offset") else "a constant"
+
+
+def _plain_measures(comparison: dict[str, Any]) -> dict[str, str]:
+    """Return the headings of the figures beside the loss, by their keys."""
+    return {key: name for key, name in _HEADINGS.items() if key in comparison["winner"]}
+
+
+def _write(key: str, number: float | None, winner: dict[str, Any]) -> str:
+    if key == "auc":
+        return "" if number is None else f"{number:.3f}"
+    return _percent(number) if key == "error_rate" else _like(number, winner[key])
 
 
 def _percent(share: float | None) -> str:
