@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 from sapwood import BoostRegressor, InputError, compare, load
+from sapwood.estimators.notes import kept_comparison
 
 
 def edited(path, change):
@@ -69,6 +70,30 @@ def test_mutated_files_are_used_or_refused(tmp_path):
     assert {outcome for _, outcome in fuzz([*range(240), *once_faulty], tmp_path / "model")} == {"used", "refused"}
 
 
+def test_a_changed_bit_in_any_array_is_refused(tmp_path):
+    content = (SAVED / "forest-number.sapwood").read_bytes()
+    for entry in unpack(SAVED / "forest-number.sapwood").values():
+        changed = bytearray(content)
+        changed[content.index(entry) + len(entry) - 1] ^= 1
+        (tmp_path / "model").write_bytes(changed)
+        with pytest.raises(InputError, match="damaged"):
+            load(tmp_path / "model")
+
+
+def test_arrays_of_any_layout_come_back(tmp_path):
+    grid = np.arange(100_000.0).reshape(-1, 4)
+    arrays = [grid, grid.T, grid[::2, 1], grid[:0], np.array(3), np.array(["a", "bc"]), np.arange(2).astype("M8[s]")]
+    model = load(SAVED / "tree-number.sapwood")
+    model.notes_["arrays"] = arrays
+    model.save(tmp_path / "model")
+    np.save(by_column := io.BytesIO(), grid.T)
+    pack(unpack(tmp_path / "model") | {"fitted.notes.arrays.npy": by_column.getvalue()}, tmp_path / "other")
+    found = load(tmp_path / "model").notes_["arrays"] + load(tmp_path / "other").notes_["arrays"][:1]
+    for array, expected in zip(found, [*arrays, grid.T], strict=True):
+        np.testing.assert_array_equal(array, expected, strict=True)
+        assert array.flags.c_contiguous and array.flags.writeable and array.flags.aligned
+
+
 def test_a_truncated_file_is_refused(tmp_path):
     content = (SAVED / "forest-two.sapwood").read_bytes()
     for size in np.linspace(0, len(content) - 1, 20).astype(int):
@@ -99,6 +124,7 @@ def test_a_stored_comparison_is_checked_and_other_notes_are_the_users(task, tmp_
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").notes_ == model.notes_
     good = model.notes_["comparison"]
+    assert kept_comparison(model.notes_) is good
     changes = (
         {"winner": 5},
         {"task": "other"},
@@ -114,6 +140,7 @@ def test_a_stored_comparison_is_checked_and_other_notes_are_the_users(task, tmp_
         with pytest.raises(InputError, match="notes_"):
             model.save(tmp_path / "model")
     model.notes_ = {"comparison": "better than last year's"}
+    assert kept_comparison(model.notes_) == kept_comparison({"comparison": {"mine": 1}}) == {}
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").notes_ == model.notes_
 

@@ -10,9 +10,14 @@ _FIGURE = float | int | None
 
 def check_notes(notes: Any) -> None:
     check("notes_", notes, MAPPING)
+    kept_comparison(notes)
+
+
+def kept_comparison(notes: Any) -> dict[str, Any]:
+    """Return the comparison that chose a model. It is empty if there was none, or the user has a note of that name."""
     comparison = notes.get("comparison")
     if not isinstance(comparison, dict) or not comparison.keys() & {"winner", "measured_on", "loss_name"}:
-        return
+        return {}
     error = "rmse" if comparison.get("task") == "regression" else "error_rate"
     figures = dict.fromkeys(("loss", "se", error, f"{error}_se"), _FIGURE)
     form = dict.fromkeys(("metric", "loss_name", "title", "measured_on"), str) | {
@@ -25,6 +30,7 @@ def check_notes(notes: Any) -> None:
     }
     if comparison.get("task") not in ("regression", "classification") or not _has_form(comparison, form):
         raise InputError('notes_["comparison"] is not as sapwood.compare wrote it.')
+    return comparison
 
 
 def _has_form(value: Any, form: Any) -> bool:

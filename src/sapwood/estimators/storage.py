@@ -50,10 +50,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Open a saved model. The file holds no code and is checked, so it is safe to open whoever wrote it."""
     with reading_model(path) as (ensemble, content):
         require(content["estimator"] in _NAMES, "it holds no known estimator")
-        model = getattr(sapwood, content["estimator"])()
-        for name in content["parameters"].keys() - model.get_params():
+        kind = getattr(sapwood, content["estimator"])
+        for name in content["parameters"].keys() - kind._get_param_names():
             raise ValueError(f"this sapwood, {sapwood.__version__}, has no parameter {name!r}; a newer one may")
-        model.set_params(**content["parameters"])._check_parameters()
+        model = kind(**content["parameters"])
+        model._check_parameters()
         fitted = {"has_offset": False, **content["fitted"]}  # which release 0.1.0 did not record
         model.__dict__.update({name: fitted[name.strip("_")] for name in model._saved}, ensemble_=ensemble)
         n_classes = 0

@@ -20,6 +20,7 @@ from sapwood.data.output import replacing
 from sapwood.data.schema import Schema
 from sapwood.errors import InputError
 from sapwood.kernels.memory import require_memory
+from sapwood.kernels.threads import spans
 from sapwood.model.checks import check_ensemble, require
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import Features
@@ -28,6 +29,7 @@ from sapwood.model.nodes import Trees
 
 FORMAT = 2
 _DOCUMENT = "model.json"
+_CHUNK_BYTES = 1 << 18  # stays in the cache from its checksum to its copy
 _MOST_PACKING = 100  # times its size that a file may unpack to; ours are not compressed
 
 
@@ -46,7 +48,8 @@ def write_model(path: str | os.PathLike[str], model: Ensemble, content: dict[str
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as entry:
-                np.save(entry, array, allow_pickle=False)
+                np.lib.format.write_array_header_1_0(entry, np.lib.format.header_data_from_array_1_0(array))
+                entry.write(array.ravel().view(np.uint8).data)  # np.save would copy it first
 
 
 @contextmanager
@@ -95,7 +98,7 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         if value.dtype.kind == "O":
             return {"$objects": _pack(value.tolist(), name, arrays)}
         entry = f"{name}.npy" if f"{name}.npy" not in arrays else f"{name}.{len(arrays)}.npy"
-        arrays[entry] = value
+        arrays[entry] = np.asarray(value, order="C")
         return {"$array": entry}
     value = value._asdict() if hasattr(value, "_asdict") else value
     if isinstance(value, list | tuple):
@@ -130,13 +133,17 @@ def _unpack(value: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipI
 
 
 def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:
+    """NumPy's own reader would trust the header's size, and copies records five times as slowly as bytes."""
     with archive.open(entry) as stream:
         require(np.lib.format.read_magic(stream) == (1, 0), f"{entry.filename} is of an unknown version")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-        stated = dtype.itemsize * np.prod(shape, dtype=object)
-        require(dtype.itemsize and stream.tell() + stated == entry.file_size, f"{entry.filename} misstates its size")
-        stream.seek(0)
-        return np.require(np.lib.format.read_array(stream, allow_pickle=False), requirements=["C", "A", "W"])
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+        size = dtype.itemsize * math.prod(shape)
+        require(dtype.itemsize and stream.tell() + size == entry.file_size, f"{entry.filename} misstates its size")
+        room = np.empty(size, np.uint8)
+        for start, stop in spans(size, _CHUNK_BYTES):
+            room.data[start:stop] = stream.read(stop - start)
+    # frombuffer refuses a type that holds objects
+    return np.asarray(np.frombuffer(room.data, dtype).reshape(shape, order="F" if by_column else "C"), order="C")
 
 
 def _restore_schema(saved: dict[str, Any]) -> Schema:
