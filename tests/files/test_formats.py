@@ -113,6 +113,18 @@ def test_workbook_limits(book, monkeypatch):
         read_table(path)
 
 
+def test_only_filled_cells_count_towards_a_sheets_size(book):
+    path = book(Data=[["a", "b"], [1, 2]])
+    edited = openpyxl.load_workbook(path)
+    edited.active["XFD1048576"].number_format = "0.00"
+    edited.save(path)
+    assert read_table(path).shape == (1, 2)
+    edited.active["RZ1"] = edited.active["A999999"] = 1
+    edited.save(path)
+    with pytest.raises(InputError, match="column RZ and row 999999"):
+        read_table(path)
+
+
 def test_json_keys_may_come_late_and_numbers_stay_exact(saved):
     table = read_table(saved('{"a": 9007199254740993}\n\n{"b": "x", "a": null}\n', "t.jsonl"))
     assert table["a"].tolist() == [9007199254740993, pd.NA]

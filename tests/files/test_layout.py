@@ -58,6 +58,7 @@ FORMS = {
     "r row numbers": '"",' + HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "r short header": HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "gzip": gzip.compress(CLEAN.encode()),
+    "joined gzips": gzip.compress(HEADER.encode()) + gzip.compress(BODY.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -88,6 +89,7 @@ def test_every_form_gives_the_clean_table(form, saved):
         (CLEAN.replace("Bad", "Böse").encode("cp1252"), "Line 2 .*--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(content, message, saved):

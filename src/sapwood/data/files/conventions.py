@@ -4,7 +4,8 @@ A cell that reads only one way, such as ``12,5`` or ``31/01/2024``, settles its 
 are still open follow the user's option, and then the rest of the file.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,12 +23,11 @@ _STYLE_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """A column's values in each style that fits all of its cells. Under ``EITHER``, all styles agree."""
 
     ways: dict[str, pa.Array | pa.ChunkedArray]
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     unit: str = ""
 
 

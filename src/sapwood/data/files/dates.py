@@ -14,8 +14,10 @@ from sapwood.data.files.numbers import Ways
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, len(name))}
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<name>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
+_WEEKDAY = "mon|tue|wed|thu|fri|sat|sun"
+NAMED_START = re.compile("|".join([_WEEKDAY, *_MONTHS]), re.IGNORECASE)
 _DATES = [
-    re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{pattern}", re.ASCII)
+    re.compile(rf"(?:(?:{_WEEKDAY})[a-z]*,? )?{pattern}", re.ASCII)
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         rf"(?P<one>\d\d?)([-/])(?P<two>\d\d?)\2{_YEAR}",
@@ -67,6 +69,7 @@ def parse(texts: pa.Array) -> Ways:
     return ways
 
 
+@lru_cache(maxsize=1 << 14)
 def _iso_time(text: str) -> str | None:
     if not text:
         return "00:00:00"

@@ -3,6 +3,8 @@
 The file is read a few megabytes at a time, cut at a line end. Arrow splits a piece in which every line is
 one row of the usual width. Any other piece goes through the ``csv`` module, which is ten times slower but
 follows quotes across lines and can say which line is at fault.
+
+Arrow also converts the columns that start as plain decimals, if it is allowed to. That saves a copy of their text.
 """
 
 import csv
@@ -16,8 +18,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from sapwood.data.files import layout
-from sapwood.data.files.source import MAX_COLUMNS, Block, Source, counted, shown, text_column
+from sapwood.data.files import layout, numbers
+from sapwood.data.files.conventions import COMMA, POINT
+from sapwood.data.files.source import MAX_COLUMNS, Block, NotConvertible, Source, counted, is_text, shown, text_column
 from sapwood.errors import InputError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -25,6 +28,7 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 PIECE_BYTES = 4 << 20  # a larger piece gets fresh pages each time, which cost more than reading it
 MAX_LINE_BYTES = 256 << 20
 _HEAD_BYTES = 1 << 20
+_TELLING_ROWS = 16
 
 
 def read_line(stream: IO[bytes]) -> bytes:
@@ -62,7 +66,8 @@ class Delimited(Source):
         declared = re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', head[0]) if head else None
         self.separator = declared[1] if declared else _separator(head)
         # `a, "b, c"` holds two cells, but only if spaces after a separator are skipped.
-        self._spaced = any(map(re.compile(rf'{re.escape(self.separator)} +"[^"{self.separator}]').search, head))
+        spaced_quote = re.compile(rf'{re.escape(self.separator)} +"[^"{self.separator}]')
+        self._spaced = any(spaced_quote.search(line) for line in head if '"' in line)
 
         reader = csv.reader(head, delimiter=self.separator, skipinitialspace=self._spaced)
         rows, ends = [], []
@@ -77,6 +82,8 @@ class Delimited(Source):
         if _has_unnamed_row_numbers(self.names, rows[at + 1 :]):
             self.names.insert(0, "")
         self._named = max(at + 1 for at, name in enumerate(self.names) if name)
+        self._first_rows = [row for row in rows[at + 1 : at + 1 + _TELLING_ROWS] if len(row) == self._width]
+        self._decimals: list[int] = []
 
     def _head(self) -> list[str]:
         head: list[bytes] = []
@@ -91,6 +98,14 @@ class Delimited(Source):
             raise UnicodeError
         return list(decoded(head))
 
+    def convert(self, positions: Iterable[int]) -> None:
+        columns = dict(enumerate(zip(*self._first_rows, strict=True)))
+        offered = [at for at in positions if at in columns]
+        for mark in (COMMA, POINT) if self.separator == ";" else (POINT,):
+            if decimals := [at for at in offered if numbers.are_decimals(columns[at], mark)]:
+                self.mark, self._decimals = mark, decimals
+                return
+
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         # Each column of each piece has a fixed cost, so a wide table needs large pieces.
         size = min(max(PIECE_BYTES, 2048 * self._width), 256 << 20)
@@ -99,6 +114,9 @@ class Delimited(Source):
             stream.read(self._header_bytes)
             while piece := read_piece(stream, size):
                 block = self._split_regular(piece, line)
+                if block is None and self._decimals:
+                    self._decimals = []
+                    raise NotConvertible
                 if block is None:
                     block, line = self._split_irregular(piece, line, stream)
                 else:
@@ -111,20 +129,21 @@ class Delimited(Source):
         if self._spaced or not max(2, self._named) <= self._width <= MAX_COLUMNS:
             return None
         names = [str(at) for at in range(self._width)]
-        quoted = b'"' in piece
+        types = dict.fromkeys(names, pa.string()) | dict.fromkeys(map(str, self._decimals), pa.float64())
+        quoted, size = b'"' in piece, max(1 << 19, 1024 * self._width)
         try:
             columns = pyarrow.csv.read_csv(
                 pa.BufferReader(piece),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 19, 1024 * self._width)),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=size, use_threads=len(piece) > size),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=quoted, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+                    column_types=types, decimal_point=self.mark or POINT, null_values=[""], strings_can_be_null=True
                 ),
             ).columns
         except pa.ArrowInvalid:
             return None
         # Arrow lets a quote that is never closed swallow the rows below it.
-        if quoted and any(map(_has_line_end, columns)):
+        if quoted and any(is_text(column.type) and _has_line_end(column) for column in columns):
             return None
         rows, width = len(columns[0]), len(self.names)
         if any(not layout.blank_cells(extra).to_numpy().all() for extra in columns[width:]):

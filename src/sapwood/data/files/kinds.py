@@ -1,5 +1,6 @@
 """The one place that decides what a column is: numbers, booleans, dates, durations or text."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,9 @@ from sapwood.data.files.source import Cells, counted, is_text, shown
 from sapwood.errors import InputError
 
 _SAMPLE_ROWS = 200
+_DIGIT = re.compile("[0-9]")
+_WORD = re.compile("[A-Za-z]{4}")
+_NO_NUMBER = re.compile(r"^[A-Za-z]{4}|\d[-/:]\d")
 _TRUE_FALSE = {"true": True, "false": False}
 _OTHER_BOOLEANS = {"1": True, "0": False, "1.0": True, "0.0": False, "yes": True, "no": False}
 _OTHER_BOOLEANS |= {"t": True, "f": False}
@@ -41,7 +45,7 @@ def guess(cells: Cells, *, as_text: bool = False) -> Reading:
     """
     cells = cells.unmarked()
     if not is_text(cells.values.type):
-        return Reading({EITHER: typed(cells)})
+        return Reading({cells.source.mark: typed(cells)})
     declared = cells.name in cells.source.declared
     ways = None if declared else _plain(cells.values, cells.source.separator)
     if ways and (not as_text or _are_distinct_labels(cells, ways)):
@@ -131,11 +135,14 @@ def _likely_kind(column: Distinct) -> str | None:
         return None
     picked, counts = np.unique(codes[:: 1 + len(codes) // _SAMPLE_ROWS], return_counts=True)
     texts = column.texts.take(picked)
-    if not pc.match_substring_regex(texts, r"\d").true_count:
-        return "boolean" if _booleans(texts, _TRUE_FALSE)[EITHER].null_count == 0 else None
-    # Only a date can start with a word, and compiling the pattern of numbers takes longer than reading a small file.
-    is_worded = not pc.match_substring_regex(texts, r"^[A-Za-z]{4}").false_count
-    for kind in ["datetime"] if is_worded else ["number", "datetime", "duration"]:
+    words = texts.to_pylist()
+    if not _DIGIT.search("".join(words)):
+        return "boolean" if set(map(str.lower, words)) <= _TRUE_FALSE.keys() else None
+    # Compiling a parser's patterns takes longer than reading a small file, so rule out what is plain to see.
+    if all(map(_WORD.match, words)) and not any(map(dates.NAMED_START.match, words)):
+        return None
+    times = ["datetime", "duration"]
+    for kind in times if all(map(_NO_NUMBER.search, words)) else ["number", *times]:
         read = [values.is_valid().to_numpy(zero_copy_only=False) for values in _PARSERS[kind](texts).values()]
         if 2 * counts[np.any(read, axis=0)].sum() >= counts.sum():
             return kind

@@ -57,14 +57,16 @@ def _filled(row: Row) -> set[int]:
 def _end_of_notes(rows: Sequence[Row]) -> int:
     """Notes such as ``Source,survey`` can fill a narrow table, but an empty row sets them apart from it."""
     for at in range(1, min(20, len(rows) - 1)):
-        header, data = rows[at], figures(rows[at + 1])
-        if not rows[at - 1] and len(_filled(header)) > 1 and data and not figures(header):
+        may_be_header = not rows[at - 1] and len(_filled(rows[at])) > 1 and not figures(rows[at])
+        if may_be_header and (data := figures(rows[at + 1])):
             return at if all(len(_filled(row)) < 4 and figures(row) != data for row in rows[:at]) else 0
     return 0
 
 
 def _first_full_row(rows: Sequence[Row]) -> int:
     """A title, a note or a row of group names does not fill just the columns that the data use."""
+    if len(_filled(rows[0])) == len(rows[-1]) == max(map(len, rows)):
+        return 0
     filled = {at: _filled(row) for at, row in enumerate(rows) if row}
     body = list(filled)[len(filled) // 2 :]
     width = max(len(rows[at]) for at in body)
@@ -98,7 +100,7 @@ def data_rows(block: Block, names: Sequence[str], notes: list[str]) -> Block:
     """Drop empty rows, and repeats of the header such as joining files leaves."""
     dropped = rows_where(block, lambda cells, at: blank_cells(cells))
     if len(names) > 1:
-        repeats = rows_where(block, lambda cells, at: pc.equal(_trimmed(cells), names[at]))
+        repeats = rows_where(block, lambda cells, at: _spell(cells, names[at]))
         note = "Skipped rows that repeat the header."
         if len(repeats) and note not in notes and not figures(names):
             notes.append(note)
@@ -121,5 +123,9 @@ def blank_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_is_space(cells).fill_null(True) if is_text(cells.type) else cells.is_null()
 
 
-def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+def _spell(cells: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    if not name:
+        return blank_cells(cells)
+    if not is_text(cells.type):
+        return pa.chunked_array([np.zeros(len(cells), bool)])
+    return pc.equal(pc.utf8_trim_whitespace(cells), name).fill_null(False)

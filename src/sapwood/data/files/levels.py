@@ -61,7 +61,7 @@ class Distinct:
         return self.renamed(pc.if_else(mask, None, self.texts)) if mask.true_count else self
 
     def recoded(self, new_codes: np.ndarray) -> np.ndarray:
-        return np.append(new_codes, -1).astype(np.int32)[self.codes]
+        return np.append(new_codes, -1).astype(np.int32).take(self.codes)
 
     def spread(self, values: pa.Array) -> pa.Array:
         """Turn one value for each text into one for each row."""

@@ -1,7 +1,7 @@
 """Reading a table that may be too long for memory.
 
 Its cells go to a temporary file, in parts. Each column is then read back by itself and judged whole, just as in
-``table``, so the result is that of a read into memory. The table's own file is parsed once, even if it is a pipe.
+``table``, so the result is that of a read into memory.
 """
 
 import copy
@@ -20,9 +20,8 @@ import pyarrow.compute as pc
 
 from sapwood.data.files import kinds
 from sapwood.data.files.conventions import Conventions, Reading
-from sapwood.data.files.opening import open_source
 from sapwood.data.files.source import Block, Cells, FilePath, ReadOptions, Source
-from sapwood.data.files.table import are_totals, choose_columns, is_filler, join_blocks, read_blocks
+from sapwood.data.files.table import are_totals, is_filler, join_blocks, read_blocks, read_columns
 from sapwood.data.parts import Part, PartedFrame, Parts
 from sapwood.errors import InputError
 
@@ -115,15 +114,16 @@ def read_any_length(
     path: FilePath, options: ReadOptions, text: Iterable[str], drop: Iterable[str]
 ) -> tuple[pd.DataFrame | FileFrame, list[str]]:
     """Return what ``read_with_notes`` does, except that a long table stays out of memory."""
-    with open_source(path, options) as source:
-        labels, wanted = choose_columns(source, text, drop)
-        blocks = source.blocks(wanted)
-        first = _take_rows(blocks, MOST_CELLS // len(wanted) + 1)
-        if sum(map(len, first)) * len(wanted) <= MOST_CELLS:
-            return read_blocks(source, first, wanted, labels, options), source.notes
-        pa.set_memory_pool(pa.system_memory_pool())  # which hands a column's room back, and reuses a part's
-        unread = _shelve(source, chain(_emptying(first), blocks), wanted)
-        return _read_columns(unread, labels, options), source.notes
+    return read_columns(path, options, text, drop, _read)
+
+
+def _read(source: Source, wanted: list[int], labels: set[str], options: ReadOptions) -> pd.DataFrame | FileFrame:
+    blocks = source.blocks(wanted)
+    first = _take_rows(blocks, MOST_CELLS // len(wanted) + 1)
+    if sum(map(len, first)) * len(wanted) <= MOST_CELLS:
+        return read_blocks(source, first, wanted, labels, options)
+    pa.set_memory_pool(pa.system_memory_pool())  # which hands a column's room back, and reuses a part's
+    return _judge(_shelve(source, chain(_emptying(first), blocks), wanted), labels, options)
 
 
 class _Unread(NamedTuple):
@@ -169,7 +169,7 @@ def _shelve(source: Source, blocks: Iterator[Block], wanted: list[int]) -> _Unre
     return unread
 
 
-def _read_columns(unread: _Unread, labels: set[str], options: ReadOptions) -> FileFrame:
+def _judge(unread: _Unread, labels: set[str], options: ReadOptions) -> FileFrame:
     """A column that reads two ways is read again, once all the others have had their say."""
     conventions, bounds = Conventions(options), list(pairwise(np.cumsum([0, *unread.sizes]).tolist()))
     shelf = unread.shelf if unread.source.declared else Shelf()  # so that a text file's cells can go

@@ -1,6 +1,7 @@
 """Numbers as programs write them, which is quick, and as people and spreadsheets do."""
 
 import re
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +10,10 @@ from sapwood.data.files.conventions import COMMA, EITHER, POINT
 
 Ways = dict[str, pa.Array]
 
-_PLAIN = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+_NUMBER = r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf)"
+_PLAIN = re.compile(_NUMBER)
+_PLAIN_LINES = re.compile(rf"(?:(?:{_NUMBER})?\n)*+", re.ASCII)
+_SURE_POINT = re.compile(r"\.(?:\d\d?|\d{4,})\n")
 _SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
 _WHOLE = re.compile(r"-?\d+")
 _MAYBE_THOUSANDS = r"^[-+]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)$"
@@ -52,6 +56,13 @@ def plain(cells: pa.ChunkedArray) -> Ways | None:
     if all(re.match(_MAYBE_THOUSANDS, cell) for cell in head) and _all(cells, _MAYBE_THOUSANDS):
         return {POINT: values, COMMA: pc.replace_substring(cells, ".", "").cast(pa.float64())}
     return {POINT: values}
+
+
+def are_decimals(cells: Sequence[str], mark: str) -> bool:
+    """Say whether a column's first cells are plain numbers or empty, and show that this is their decimal mark."""
+    text = "\n".join(cells) + "\n"
+    text = text if mark == POINT else text.encode().translate(_SWAPPED_MARKS).decode()
+    return bool(_SURE_POINT.search(text) and _PLAIN_LINES.fullmatch(text))
 
 
 def plain_with_comma(cells: pa.ChunkedArray) -> Ways | None:

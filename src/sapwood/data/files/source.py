@@ -3,9 +3,10 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ FilePath = str | os.PathLike[str]
 
 BLOCK_CELLS = 1 << 20
 MAX_COLUMNS = 1_000_000
+_TEXT_TYPES = {pa.string().id, pa.large_string().id, pa.string_view().id}
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class Block:
         return Block([column.filter(mask) for column in self.columns], lines)
 
 
+class NotConvertible(Exception):
+    """A column that a source was converting holds more than plain numbers. The source now gives text: start again."""
+
+
 class Source(ABC):
     """An open table, which can be gone through any number of times."""
 
@@ -69,6 +75,8 @@ class Source(ABC):
     declared: frozenset[str] = frozenset()
     # What the user says stands for a missing value.
     markers: Sequence[str] = ()
+    # The decimal mark of the columns that the source converts from text, or none if its numbers never were text.
+    mark = ""
 
     @cached_property
     def headers(self) -> Headers:
@@ -79,6 +87,9 @@ class Source(ABC):
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         """Yield the columns at these positions. A column has the same type in every block."""
 
+    def convert(self, positions: Iterable[int]) -> None:  # noqa: B027
+        """Allow ``blocks`` to give these columns as floats, where that is quicker than giving their text."""
+
     def cells(self, block: Block, positions: Sequence[int], rows_before: int = 0) -> list["Cells"]:
         return [
             Cells(self.headers.names[position], values, self, block.lines, rows_before)
@@ -86,8 +97,7 @@ class Source(ABC):
         ]
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(NamedTuple):
     """One column of a block, with what it takes to point at a cell in a message."""
 
     name: str
@@ -98,13 +108,12 @@ class Cells:
 
     def unmarked(self) -> "Cells":
         """Return the cells with the source's markers made missing. ``-999`` also stands for ``-999.0``."""
-        values, markers = self.values, self.source.markers
-        is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-        if not markers or not (is_number or is_text(values.type)):
+        values, markers, kind = self.values, self.source.markers, self.values.type
+        if not markers or not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or is_text(kind)):
             return self
         forms = (re.escape(word) + r"(?:[.,]0+)?" * word.lstrip("-").isdigit() for word in markers)
         is_marked = pc.match_substring_regex(values.cast(pa.string()), rf"^\s*(?:{'|'.join(forms)})\s*$")
-        return replace(self, values=pc.if_else(is_marked, None, values))
+        return self._replace(values=pc.if_else(is_marked, None, values))
 
     def refusal(self, row: int, cause: str) -> InputError:
         line = "" if self.lines is None else f" ({self.source.line_word} {self.lines[row]})"
@@ -126,4 +135,4 @@ def text_column(cells: Sequence[str | None]) -> pa.ChunkedArray:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXT_TYPES

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ from sapwood.data.files import kinds, layout, numbers
 from sapwood.data.files.conventions import Conventions
 from sapwood.data.files.names import Headers
 from sapwood.data.files.opening import open_source
-from sapwood.data.files.source import Block, Cells, FilePath, ReadOptions, Source, is_text
+from sapwood.data.files.source import Block, Cells, FilePath, NotConvertible, ReadOptions, Source, is_text
 from sapwood.errors import InputError
+
+Frame = TypeVar("Frame")
 
 # What this reader, pandas, readr and Arrow call a column that has no name.
 _NAMELESS = re.compile(r"Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__")
@@ -61,13 +64,32 @@ def read_with_notes(
     drop: str | Iterable[str] = (),
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return a table as ``read_table`` does, and short sentences on how it was read."""
-    options = options or ReadOptions()
+    return read_columns(path, options or ReadOptions(), text, drop, _read_whole)
+
+
+def read_columns(
+    path: FilePath,
+    options: ReadOptions,
+    text: str | Iterable[str],
+    drop: str | Iterable[str],
+    read: Callable[[Source, list[int], set[str], ReadOptions], Frame],
+) -> tuple[Frame, list[str]]:
+    """Open a table, and ``read`` it with the wanted positions and the names of the labels. Also return the notes."""
     with open_source(path, options) as source:
-        labels, wanted = choose_columns(source, text, drop)
-        return read_blocks(source, [*filter(len, source.blocks(wanted))], wanted, labels, options), source.notes
+        labels, wanted = _choose_columns(source, text, drop)
+        if not source.markers:
+            names = source.headers.names
+            source.convert(at for at in wanted if names[at] not in labels and not _NAMELESS.fullmatch(names[at]))
+        with suppress(NotConvertible):
+            return read(source, wanted, labels, options), source.notes
+        return read(source, wanted, labels, options), source.notes
 
 
-def choose_columns(source: Source, text: str | Iterable[str], drop: str | Iterable[str]) -> tuple[set[str], list[int]]:
+def _read_whole(source: Source, wanted: list[int], labels: set[str], options: ReadOptions) -> pd.DataFrame:
+    return read_blocks(source, [*filter(len, source.blocks(wanted))], wanted, labels, options)
+
+
+def _choose_columns(source: Source, text: str | Iterable[str], drop: str | Iterable[str]) -> tuple[set[str], list[int]]:
     """Return the names of the columns that hold labels, and the positions of all that are wanted."""
     headers = source.headers
     labels = {headers.names[at] for at in _positions(headers, text)}

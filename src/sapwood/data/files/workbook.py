@@ -20,6 +20,10 @@ from sapwood.errors import InputError
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_CELLS = 50_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br=["\']([A-Z]+)(\d+)["\'][^>/]*>')
+# A cell outside A1:Z999999, and one outside A1:RZ99999. Each range is within the limit, and quick to search for.
+_FAR_CELLS = [
+    re.compile(rb'r=["\'](?!%b["\'])[A-Z]+\d+["\']' % near) for near in (rb"[A-Z]\d{1,6}", rb"[A-R]?[A-Z]\d{1,5}")
+]
 
 
 class Workbook(Source):
@@ -97,19 +101,27 @@ def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
 
 def _check_extent(archive: zipfile.ZipFile, part: str, name: str) -> None:
     """Calamine allocates the rectangle around all cells, so one stray cell far away would end the process."""
-    last_row, last_column, tail = 0, b"A", b""
-    with archive.open(part) as xml:
-        while piece := xml.read(1 << 22):
-            if cells := _FILLED_CELL.findall(tail + piece):
-                last_row = max(last_row, *map(int, {row for _, row in cells}))
-                last_column = max({last_column} | {x for x, _ in cells}, key=lambda x: (len(x), x))
-            tail = piece[-200:]
+    if not all(any(map(far.search, _pieces(archive, part))) for far in _FAR_CELLS):
+        return
+    last_row, last_column = 0, b"A"
+    for cells in filter(None, map(_FILLED_CELL.findall, _pieces(archive, part))):
+        last_row = max(last_row, *map(int, {row for _, row in cells}))
+        last_column = max({last_column} | {x for x, _ in cells}, key=lambda x: (len(x), x))
     width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last_column)))
     if last_row * width > MAX_CELLS:
         raise InputError(
             f"Sheet {name!r} reaches to column {last_column.decode()} and row {last_row}, and the limit is "
             f"{MAX_CELLS:,} cells. Clear any stray cells, or save the sheet as CSV."
         )
+
+
+def _pieces(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
+    """Yield a sheet's XML, in pieces that overlap by more than a cell's tag."""
+    tail = b""
+    with archive.open(part) as xml:
+        while piece := xml.read(1 << 22):
+            yield tail + piece
+            tail = piece[-200:]
 
 
 def _column(cells: Sequence[Any]) -> pa.ChunkedArray:
