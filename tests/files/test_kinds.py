@@ -165,6 +165,20 @@ def test_converting_decimals_early_changes_nothing(separator, mark, row, saved, 
     assert converted == list(map(outcome, cells))
 
 
+@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize("floats", [101, 300])
+def test_a_wide_table_keeps_its_order_and_can_be_edited(rows, floats, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, floats))).add_prefix("x")
+    table.insert(100, "word", pd.Categorical(["a"] * rows))
+    table.insert(floats, "n", np.arange(rows))
+    table.iloc[5:6, -1] = np.nan
+    table.to_csv(tmp_path / "t.csv")
+    found = read_table(tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(found, table, check_exact=True)
+    found.iloc[0, -1] = 7
+    assert found.iloc[0, -1] == 7
+
+
 def test_the_frame_can_be_edited(saved):
     table = read_table(saved("a,b,c,d\n1,x,2024-01-01,true\n2,y,2024-01-02,false\n"))
     for name in table:

@@ -24,6 +24,9 @@ Frame = TypeVar("Frame")
 # What this reader, pandas, readr and Arrow call a column that has no name.
 _NAMELESS = re.compile(r"Unnamed: [\d.]+|\.\.\.1|__index_level_\d+__")
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+_FLOAT = pa.float64()
+# Further columns of floats go into the frame as one array, which halves the time of a wide table.
+_LOOSE_FLOATS = 100
 
 
 def read_table(
@@ -77,9 +80,8 @@ def read_columns(
     """Open a table, and ``read`` it with the wanted positions and the names of the labels. Also return the notes."""
     with open_source(path, options) as source:
         labels, wanted = _choose_columns(source, text, drop)
-        if not source.markers:
-            names = source.headers.names
-            source.convert(at for at in wanted if names[at] not in labels and not _NAMELESS.fullmatch(names[at]))
+        names = source.headers.names
+        source.convert(at for at in wanted if names[at] not in labels and _needs_no_text(source, names[at]))
         with suppress(NotConvertible):
             return read(source, wanted, labels, options), source.notes
         return read(source, wanted, labels, options), source.notes
@@ -104,7 +106,25 @@ def read_blocks(
     source: Source, blocks: list[Block], positions: list[int], labels: set[str], options: ReadOptions
 ) -> pd.DataFrame:
     """Return all of a source's blocks as one frame."""
-    columns = _without_fillers(_load(source, blocks, positions))
+    whole, names = _load(source, blocks), [source.headers.names[at] for at in positions]
+    floats = [j for j, x in enumerate(whole.columns) if x.type == _FLOAT and _needs_no_text(source, names[j])]
+    bulk = floats[_LOOSE_FLOATS:]
+    rest = sorted(set(range(len(names))).difference(bulk))
+    frame = _judge(source, source.cells(whole.select(rest), [positions[j] for j in rest]), labels, options)
+    if not bulk:
+        return frame
+    values = np.fromiter((whole.columns[j].to_numpy() for j in bulk), (float, (len(whole),)), len(bulk))
+    frame = pd.concat([frame, pd.DataFrame(values.T, columns=[names[j] for j in bulk], copy=False)], axis=1)
+    return frame[pd.Index(names).intersection(frame.columns, sort=False)]
+
+
+def _needs_no_text(source: Source, name: str) -> bool:
+    """Markers and row numbers are told by their text."""
+    return not source.markers and not _NAMELESS.fullmatch(name)
+
+
+def _judge(source: Source, columns: list[Cells], labels: set[str], options: ReadOptions) -> pd.DataFrame:
+    columns = _without_fillers(columns)
     rows = len(columns[0].values)
     readings = _each(lambda cells: kinds.guess(cells, as_text=cells.name in labels), columns, rows)
     conventions = Conventions(options)
@@ -127,13 +147,13 @@ def _each(work: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list
         return list(pool.map(work, columns))
 
 
-def _load(source: Source, blocks: list[Block], positions: list[int]) -> list[Cells]:
+def _load(source: Source, blocks: list[Block]) -> Block:
     if not blocks:
         raise InputError("The table is empty: it has a header but no rows.")
     whole = blocks[0] if len(blocks) == 1 else join_blocks(blocks)
     if are_totals(source, len(whole), lambda: whole.columns):
         whole = whole.filter(np.arange(len(whole)) < len(whole) - 1)
-    return source.cells(whole, positions)
+    return whole
 
 
 def join_blocks(blocks: list[Block]) -> Block:
