@@ -33,13 +33,13 @@ def test_the_circuit_walking_and_single_rows_all_equal_the_definition(name, n_cl
     assert name.endswith(("tree", "deep forest")) or model.ensemble_.__dict__["plan"]
 
 
-@pytest.mark.parametrize("leaves", [2, 16, 17, 32, 33, 64, 65, 256, 257, 700])
+@pytest.mark.parametrize("leaves", [2, 16, 17, 32, 33, 48, 49, 65, 96, 97, 256, 257, 700])
 def test_the_circuit_at_each_size_of_tree(leaves):
     rng = np.random.default_rng(leaves)
     X = np.where(rng.random((2500, 20)) < 0.05, np.nan, rng.integers(0, 12, (2500, 20)))
     model = sapwood.BoostRegressor(7, max_leaf_nodes=leaves, min_samples_leaf=1).fit(X, rng.normal(size=2500))
     assert np.array_equal(model.predict(X), raw_predictions(model, X)[:, 0])
-    assert np.diff(model.ensemble_.__dict__["plan"].leaf_starts).max() == leaves
+    assert model.ensemble_.__dict__["plan"].n_leaves.max() == leaves
 
 
 @pytest.mark.parametrize("rounds", [3, "auto"])
@@ -48,6 +48,15 @@ def test_more_classes_than_a_vector_holds(rounds):
     model = sapwood.BoostClassifier(rounds, learning_rate=0.5, max_leaf_nodes=8).fit(X, pd.qcut(y, 11, labels=False))
     assert np.array_equal(model.predict_raw(X), raw_predictions(model, X))
     assert np.array_equal(model.predict_proba(X)[7:8], model.predict_proba(X[7:8]))
+
+
+@pytest.mark.parametrize("levels", [15, 16, 127, 128, 255, 256, 700])
+def test_the_circuit_at_each_size_of_category(levels):
+    rng = np.random.default_rng(levels)
+    X = pd.DataFrame({"c": pd.Categorical.from_codes(rng.permutation(3000) % (levels + 1) - 1, range(levels))})
+    model = sapwood.ForestRegressor(9, max_features=1, max_depth=3, min_samples_leaf=1).fit(X, rng.normal(size=3000))
+    assert np.array_equal(model.predict(X), raw_predictions(model, X)[:, 0])
+    assert model.ensemble_.__dict__["plan"]
 
 
 def test_trees_without_a_split_and_more_trees_than_step_together():

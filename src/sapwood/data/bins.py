@@ -3,11 +3,10 @@
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
-from sapwood.kernels.lookup import TABLE_BYTES, gather, permute
+from sapwood.kernels.lookup import HAS_AVX512, gather, permute
 from sapwood.kernels.machine import count_ones, select
 from sapwood.kernels.simd import bits, lane_numbers, load, minimum, resize, splat, store, where
 
-_HOLDS_32_EDGES = TABLE_BYTES == 128
 _LOWEST = float(np.finfo(np.float64).min)
 _STRIDE = 32  # sorted values that are passed over at once, if they are all the same
 
@@ -134,7 +133,7 @@ def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
                 found = where(x >= edge, found + 1, found)
             store(codes, i, found)
         return
-    if _HOLDS_32_EDGES:
+    if HAS_AVX512:
         span = _narrow(edges, values, codes)
     else:
         for i in range(values.size):

@@ -176,6 +176,10 @@ def read_column(layout: np.ndarray, column: int, start: int, out: np.ndarray) ->
         floats, integers = array_at(first, out.size, np.float64), array_at(first, out.size, np.int64)
         for i in range(out.size):
             out[i] = floats[i] if kind == FLOAT64 else integers[i]
+    elif step == 4 and kind == FLOAT32:
+        narrow = array_at(first, out.size, np.float32)
+        for i in range(out.size):
+            out[i] = narrow[i]
     else:
         for i in range(out.size):
             out[i] = _cell_at(first + i * step, kind)

@@ -1,5 +1,6 @@
 """Looking up tables by a vector of indices, with the processor's own instruction where it has one."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +13,8 @@ from sapwood.kernels.simd import Vector, join_vectors, take_lanes
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # which are part of the cache's key
 COMPRESSES_BYTES = "+avx512vbmi2" in _FEATURES
-TABLE_BYTES = 128 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 0  # that `permute` takes, if any
+HAS_AVX2, HAS_AVX512 = "+avx2" in _FEATURES, "+avx512bw" in _FEATURES
+BYTE_ENTRIES = 128 if "+avx512vbmi" in _FEATURES else 16  # of a table of bytes for `permute`
 
 
 @intrinsic
@@ -21,34 +23,36 @@ def gather(typing: Any, source: Any, indices: Any) -> Any:
     vector = Vector(source.dtype, indices.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if source == indices == Vector(types.uint32, 8) and "+avx2" in _FEATURES:  # LLVM does not always see this
+        if source == indices == Vector(types.uint32, 8) and HAS_AVX2:  # LLVM does not always see this
             return call(builder, "llvm.x86.avx2.permd", args[0].type, *args)
-        picked = ir.Constant(context.get_value_type(vector), None)
-        for lane in map(I32, range(vector.lanes)):
-            index = builder.extract_element(args[1], lane)
-            if isinstance(source, Vector):
-                element = builder.extract_element(args[0], index)
-            else:
-                element = builder.load(builder.gep(context.make_array(source)(context, builder, args[0]).data, [index]))
-            picked = builder.insert_element(picked, element, lane)
-        return picked
+        kind = context.get_value_type(vector)
+        if isinstance(source, Vector):
+            return _lane_by_lane(builder, args[1], kind, lambda index: builder.extract_element(args[0], index))
+        data = context.make_array(source)(context, builder, args[0]).data
+        return _lane_by_lane(builder, args[1], kind, lambda index: builder.load(builder.gep(data, [index])))
 
     return vector(source, indices), build
 
 
 @intrinsic
 def permute(typing: Any, table: Any, indices: Any) -> Any:
-    """Look up a vector of ``TABLE_BYTES``, in lanes of 32 or 64 bits, by the low bits of indices as wide."""
-    if table.lanes * table.dtype.bitwidth != 8 * TABLE_BYTES:
-        return None
-    result, lanes = Vector(table.dtype, indices.lanes), min(TABLE_BYTES, 64) * 8 // table.dtype.bitwidth
+    """Look up a vector by the low bits of indices as wide, which are below 128.
+
+    The vector has ``BYTE_ENTRIES`` bytes or, with AVX-512 only, 128 bytes of wider lanes.
+    """
+    width, result = table.dtype.bitwidth, Vector(table.dtype, indices.lanes)
+    in_two_registers = table.lanes * width == 1024
+    lanes = table.lanes // 2 if in_two_registers else 32 if HAS_AVX2 else 16  # of one instruction
 
     def look_up(builder: Any, words: Any, part: Any) -> Any:
-        if TABLE_BYTES == 32:
-            return call(builder, "llvm.x86.avx2.permd", part.type, words, part)
-        low, high = (take_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
-        name = f"llvm.x86.avx512.vpermi2var.{'q' if table.dtype.bitwidth == 64 else 'd'}.512"
-        return call(builder, name, part.type, low, part, high)
+        if in_two_registers:
+            low, high = (take_lanes(builder, words, words, range(at, at + lanes)) for at in (0, lanes))
+            name = {8: "qi", 32: "d", 64: "q"}[width]
+            return call(builder, f"llvm.x86.avx512.vpermi2var.{name}.512", part.type, low, part, high)
+        if HAS_AVX2:
+            return call(builder, "llvm.x86.avx2.pshuf.b", part.type, join_vectors(builder, [words, words]), part)
+        part = builder.and_(part, ir.Constant(part.type, [15] * lanes))
+        return _lane_by_lane(builder, part, part.type, lambda index: builder.extract_element(words, index))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         words = builder.bitcast(args[0], ir.VectorType(args[1].type.element, table.lanes))
@@ -57,3 +61,23 @@ def permute(typing: Any, table: Any, indices: Any) -> Any:
         return builder.bitcast(found, context.get_value_type(result))
 
     return result(table, indices), build
+
+
+@intrinsic
+def settled(typing: Any, vector: Any) -> Any:
+    """Return a vector as it is, but keep LLVM from merging the shuffles before and after into a dearer one."""
+    kind = ir.VectorType(ir.DoubleType(), vector.lanes * vector.dtype.bitwidth // 64)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fenced = call(builder, f"llvm.arithmetic.fence.v{kind.count}f64", kind, builder.bitcast(args[0], kind))
+        return builder.bitcast(fenced, args[0].type)
+
+    return vector(vector), build
+
+
+def _lane_by_lane(builder: Any, indices: Any, kind: Any, read: Callable[[Any], Any]) -> Any:
+    """Emit a vector of what is read at each index. From a vector of 16 bytes, LLVM makes that one shuffle."""
+    picked = ir.Constant(kind, None)
+    for lane in map(I32, range(kind.count)):
+        picked = builder.insert_element(picked, read(builder.extract_element(indices, lane)), lane)
+    return picked

@@ -6,8 +6,8 @@ A split whose leaves are ``low`` to ``high - 1``, with those from ``middle`` on 
 
     past[middle] = past[low] where the answer is "right", and past[high] elsewhere.
 
-Bit ``b`` of a row's leaf is the parity of ``past`` at the multiples of ``2**b``. The answers come the same way round:
-the bits of a feature's code give ``past`` for its cuts or levels, and an answer is the parity of a few of those.
+Bit ``b`` of a row's leaf is the parity of ``past`` at the multiples of ``2**b``. The answers about a number come the
+same way round: the bits of its code give ``past`` for its cuts. Those about a category are looked up by its code.
 """
 
 from typing import NamedTuple
@@ -16,21 +16,24 @@ import numpy as np
 
 from sapwood.data.bins import locate
 from sapwood.kernels.compile import i64, inline, kernel, u64
+from sapwood.kernels.lookup import BYTE_ENTRIES, HAS_AVX512, permute
 from sapwood.kernels.machine import bit_length, retyped
 from sapwood.kernels.memory import aligned
-from sapwood.kernels.simd import load, resize, splat, store
+from sapwood.kernels.simd import load, resize, splat, store, where
 from sapwood.model.features import Features, read_feature
 from sapwood.model.leaf_sums import add_numbers, add_vectors
-from sapwood.model.plan import GROUP, ROWS, WORDS, Plan
+from sapwood.model.plan import GROUP, Plan
+from sapwood.model.questions import ROWS, WORDS, Questions
 
 _APART = ROWS + 8  # from one output's sums to the next; a power of two would put them all in the same cache sets
 _BAND = 16  # features that are read together, as they share cache lines in a table of rows
+_LANES = 8 if HAS_AVX512 else 4  # words, such that eight vectors stay in registers
 
 
 class _Room(NamedTuple):
     x: np.ndarray  # the values of a band of features
-    codes: np.ndarray  # uint32: a feature's codes, or scratch
-    planes: np.ndarray  # for each tree of a group, two bytes a row or sixteen masks
+    codes: np.ndarray  # uint32: a feature's codes
+    planes: np.ndarray  # for each tree of a group, two bytes a row or sixteen masks; or scratch
     past: np.ndarray
     answers: np.ndarray
     sums: np.ndarray  # by outputs (in eights, if leaves are vectors) and rows
@@ -43,7 +46,7 @@ def add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out
         aligned(ROWS, np.uint32),
         aligned((GROUP, 16 * WORDS), np.int64),
         aligned(plan.n_masks * WORDS, np.int64),
-        aligned(plan.term_starts.size * WORDS, np.int64),
+        aligned((len(plan.questions.masks) + 8) * WORDS, np.int64),
         aligned(_APART * max(out.shape[1], plan.values.shape[0] * plan.values.shape[2]), np.float64),
     )
     _add_sums(plan, layout, features, start, out, room)
@@ -54,29 +57,39 @@ def _add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, ou
     store(room.past, WORDS, splat(i64(-1), WORDS))
     for first in range(0, out.shape[0], ROWS):
         count = min(ROWS, out.shape[0] - first)
-        for band in range(0, plan.used.size, _BAND):
-            used = plan.used[band : band + _BAND]
+        for band in range(0, plan.questions.used.size, _BAND):
+            used = plan.questions.used[band : band + _BAND]
             for row in range(0, count, 128):
                 for k in range(used.size):
                     read_feature(layout, features, used[k], start + first + row, room.x[k, row : min(row + 128, count)])
             for k in range(used.size):
-                _answer(plan, used[k], room.x[k, :count], room)
+                if plan.questions.n_levels[used[k]]:
+                    _ask_category(plan.questions, used[k], room.x[k, :count], room)
+                else:
+                    _ask_number(plan.questions, used[k], room.x[k, :count], room)
         _add_trees(plan, room, out[first : first + count])
 
 
 @inline
 def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
-    starts, sums, width = plan.leaf_starts, room.sums, plan.values.shape[2]
+    starts, sums, width, gates = plan.leaf_starts, room.sums, plan.values.shape[2], plan.gates
     for i in range(sums.size):
         sums[i] = 0.0
-    for tree in range(plan.outputs.size):
-        n_leaves, seat = starts[tree + 1] - starts[tree], tree % GROUP if width > 1 else 0
-        _find_leaves(plan.gates[starts[tree] - tree :], n_leaves, room, room.planes[seat])
-        leaves, own = retyped(room.planes, np.uint8), sums[plan.outputs[tree] * _APART :]
-        if width == 1:
-            add_numbers(plan.values[0, starts[tree] :], n_leaves, leaves, room.codes, own)
-        elif seat == GROUP - 1:
-            add_vectors(plan.values, starts[tree - seat :], leaves, sums)
+    for first in range(0, plan.outputs.size, plan.group):
+        n_gates = 0
+        for tree in range(first, first + plan.group):
+            n_gates += plan.n_leaves[u64(tree)] - 1
+        for i in range(n_gates):  # an address to store at that had to be loaded would hold back the next loads
+            _split(room.past, load(room.answers, gates[i].answer, WORDS), gates[i].low, (i + 2) * WORDS, gates[i].high)
+        gates = gates[n_gates:]
+        for tree in range(first, first + plan.group):
+            at, n_leaves, planes = starts[tree], plan.n_leaves[tree], room.planes[tree - first if width > 1 else 0]
+            _find_leaves(plan.pasts[at:], n_leaves, room.past, planes)
+            if width == 1:
+                own = sums[plan.outputs[tree] * _APART :]
+                add_numbers(plan.values[0, at:], plan.slices[at:], n_leaves, retyped(planes, np.uint8), own)
+        if width > 1:
+            add_vectors(plan.values, starts[first:], retyped(room.planes, np.uint8), sums)
     for i in range(out.shape[0]):
         for k in range(out.shape[1]):
             out[i, k] = sums[u64(k * _APART + i if width == 1 else (k & -8) * ROWS + 8 * i + (k & 7))]
@@ -85,11 +98,11 @@ def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
 @inline
 def _flip(planes: np.ndarray) -> None:
     """Turn a byte for each row into a mask for each of its bits, or back. The masks' rows are in another order."""
-    for at in range(0, WORDS, 8):
-        a, b = _swap(load(planes, at, 8), load(planes, at + WORDS, 8), 1)
-        c, d = _swap(load(planes, at + 2 * WORDS, 8), load(planes, at + 3 * WORDS, 8), 1)
-        e, f = _swap(load(planes, at + 4 * WORDS, 8), load(planes, at + 5 * WORDS, 8), 1)
-        g, h = _swap(load(planes, at + 6 * WORDS, 8), load(planes, at + 7 * WORDS, 8), 1)
+    for at in range(0, WORDS, _LANES):
+        a, b = _swap(load(planes, at, _LANES), load(planes, at + WORDS, _LANES), 1)
+        c, d = _swap(load(planes, at + 2 * WORDS, _LANES), load(planes, at + 3 * WORDS, _LANES), 1)
+        e, f = _swap(load(planes, at + 4 * WORDS, _LANES), load(planes, at + 5 * WORDS, _LANES), 1)
+        g, h = _swap(load(planes, at + 6 * WORDS, _LANES), load(planes, at + 7 * WORDS, _LANES), 1)
         (a, c), (b, d), (e, g), (f, h) = _swap(a, c, 2), _swap(b, d, 2), _swap(e, g, 2), _swap(f, h, 2)
         (a, e), (b, f), (c, g), (d, h) = _swap(a, e, 4), _swap(b, f, 4), _swap(c, g, 4), _swap(d, h, 4)
         for k, plane in enumerate((a, b, c, d, e, f, g, h)):
@@ -110,16 +123,32 @@ def _split(past: np.ndarray, right: np.ndarray, low: int, middle: int, high: int
 
 
 @inline
-def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
-    """Answer the questions about a feature with these values."""
-    codes, planes, past, answers = room.codes, room.planes[0], room.past, room.answers
-    edges = plan.edges[plan.edge_starts[feature] : plan.edge_starts[feature + 1]]
-    end = edges.size + plan.n_levels[feature] + 1
-    if edges.size:
-        locate(edges, x, codes)
-    else:
-        for i in range(x.size):
-            codes[i] = np.int32(x[i]) + 1 if x[i] >= 0 else 0
+def _ask_category(questions: Questions, feature: int, x: np.ndarray, room: _Room) -> None:
+    """Answer the questions about a category with these levels, eight at a time. The last eight may overrun."""
+    parts, size = retyped(room.planes, np.uint8), questions.table_sizes[feature]
+    for i in range(x.size):
+        code = np.int32(x[i]) + 1 if x[i] >= 0 else 0
+        parts[i], parts[u64(ROWS + i)] = code & BYTE_ENTRIES - 1, code // BYTE_ENTRIES
+    table = questions.tables[questions.table_starts[feature] :]
+    for question in range(questions.starts[feature], questions.starts[feature + 1], 8):
+        answers = room.answers[question * WORDS :]
+        for i in range(0, ROWS, 64):
+            entry, part = load(parts, i, 64), load(parts, ROWS + i, 64)
+            found = permute(load(table, 0, BYTE_ENTRIES), entry)
+            for k in range(1, size // BYTE_ENTRIES):
+                found = where(part == k, permute(load(table, k * BYTE_ENTRIES, BYTE_ENTRIES), entry), found)
+            store(retyped(answers, np.uint8), i, found)
+        _flip(answers)
+        table = table[size:]
+
+
+@inline
+def _ask_number(questions: Questions, feature: int, x: np.ndarray, room: _Room) -> None:
+    """Answer the questions about a number with these values."""
+    codes, planes, past = room.codes, room.planes[0], room.past
+    edges = questions.edges[questions.edge_starts[feature] : questions.edge_starts[feature + 1]]
+    locate(edges, x, codes)
+    end = edges.size + 1
     top = bit_length(end - 1) - 1
     for bit in range(top, -1, -1):
         if bit == top or bit & 7 == 7:
@@ -130,30 +159,19 @@ def _answer(plan: Plan, feature: int, x: np.ndarray, room: _Room) -> None:
         for low in range(1, end + 1 - step, 2 * step):
             high = low + 2 * step if low + 2 * step <= end else 0
             _split(past, right, low * WORDS, (low + step) * WORDS, high * WORDS)
-    for mask in range(2 * WORDS, 2 * WORDS + (plan.n_levels[feature] - 1) * WORDS, WORDS):  # a level's own rows
-        store(past, mask, load(past, mask, WORDS) ^ load(past, mask + WORDS, WORDS))
-    terms, term_starts = plan.terms, plan.term_starts
-    for question in range(plan.question_starts[feature], plan.question_starts[feature + 1]):
-        answer = splat(i64(0), WORDS)
-        for i in range(term_starts[u64(question)], term_starts[u64(question + 1)], 4):
-            one = load(past, terms[u64(i)], WORDS) ^ load(past, terms[u64(i + 1)], WORDS)
-            other = load(past, terms[u64(i + 2)], WORDS) ^ load(past, terms[u64(i + 3)], WORDS)
-            answer = answer ^ (one ^ other)
-        store(answers, question * WORDS, answer)
+    missing, masks = load(past, 2 * WORDS, WORDS) ^ -1, questions.masks
+    for k in range(questions.starts[feature], questions.starts[feature + 1]):
+        store(room.answers, k * WORDS, load(past, masks[u64(k), 0], WORDS) | missing & masks[u64(k), 1])
 
 
 @inline
-def _find_leaves(gates: np.ndarray, n_leaves: int, room: _Room, planes: np.ndarray) -> None:
+def _find_leaves(pasts: np.ndarray, n_leaves: int, past: np.ndarray, planes: np.ndarray) -> None:
     """Write the low byte of each row's leaf to ``planes``, and after those any high bytes."""
-    past = room.past
-    for i in range(n_leaves - 1):  # an address to store at that had to be loaded would hold back the next loads
-        gate = gates[i]
-        _split(past, load(room.answers, gate.answer, WORDS), gate.low, (i + 2) * WORDS, gate.high)
     parity = splat(i64(0), WORDS)
     for bit in range(15 if n_leaves > 256 else 7, -1, -1):
         odd, leaf = splat(i64(0), WORDS), 1 << bit
         while leaf < n_leaves:
-            odd = odd ^ load(past, gates[u64(leaf - 1)].past, WORDS)
+            odd = odd ^ load(past, pasts[u64(leaf)], WORDS)
             leaf += 2 << bit
         parity = parity ^ odd
         store(planes, bit * WORDS, parity)

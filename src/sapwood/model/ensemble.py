@@ -14,7 +14,8 @@ from sapwood.model.circuit import add_sums
 from sapwood.model.features import Features
 from sapwood.model.links import respond
 from sapwood.model.nodes import Trees
-from sapwood.model.plan import ROWS, Plan, make_plan
+from sapwood.model.plan import Plan, make_plan
+from sapwood.model.questions import ROWS
 from sapwood.model.walk import RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
 
 FEW_ROWS = 16  # up to here, a row walks down many trees at once
@@ -61,15 +62,18 @@ class Ensemble:
         """Return the predictions before the link, by rows and outputs."""
         if table.n_rows <= FEW_ROWS:
             return self.raw_of_rows(table.as_rows())
+        if self._wants_plan(table.n_rows) and self.plan:
+            return self._run_circuit(self.plan, table, threads)
         sums = np.zeros((table.n_rows, self.n_outputs))
 
         def visit(walker: Walker, start: int, count: int) -> None:
             walk_block(self.trees, walker, count, sums[start : start + count].ravel(), _NO_LEAVES)
 
-        if self._wants_plan(table.n_rows) and self.plan:
-            self._run_circuit(self.plan, table, sums, threads)
-        else:
-            self.each_block(table, visit, threads)
+        self.each_block(table, visit, threads)
+        return self._finish(sums)
+
+    def _finish(self, sums: np.ndarray) -> np.ndarray:
+        """Turn the sums of the trees into raw predictions, in place."""
         if self.divisor != 1:
             sums /= self.divisor
         sums += self.intercept
@@ -100,16 +104,22 @@ class Ensemble:
         n_levels[: len(self.schema.columns)] = self.schema.n_levels
         return make_plan(self.trees, n_levels, self.used, self.n_outputs)
 
-    def _run_circuit(self, plan: Plan, table: Table, sums: np.ndarray, threads: int) -> None:
-        work = plan.values.size // 32 + self.trees.n_trees + 8 * self.used.size  # for a row, in about 0.1 ns
+    def _run_circuit(self, plan: Plan, table: Table, threads: int) -> np.ndarray:
+        raw = np.empty((table.n_rows, self.n_outputs))
+        n_values = plan.values.size * int(plan.n_leaves.sum()) // plan.values.shape[1]  # without the padding
+        work = n_values // 32 + self.trees.n_trees + 8 * self.used.size  # for a row, in about 0.1 ns
         threads = threads if table.n_rows * work > 2_000_000 else 1
         for first, count, layout in table.chunks():
-            blocks = min(-(-count // (ROWS * threads)), 1 + 10_000 // work)
+            blocks = -(-count // (ROWS * threads))  # for each thread, in equal runs of a few milliseconds
+            blocks = -(-blocks // (1 + blocks * work // 20_000))
 
             def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
-                add_sums(plan, layout, self.features, span[0], sums[first + span[0] : first + span[1]])
+                sums = raw[first + span[0] : first + span[1]]
+                add_sums(plan, layout, self.features, span[0], sums)
+                self._finish(sums)
 
             thread_map(run, spans(count, blocks * ROWS), threads)
+        return raw
 
     def leaves(self, table: Table, threads: int = 1) -> np.ndarray:
         """Return each row's leaf in each tree, counted from that tree's root."""
