@@ -177,3 +177,11 @@ def test_control_characters_are_spelt_out():
     tree = sapwood.TreeRegressor(**WHOLE).fit(pd.DataFrame({"a\x1b[2J": ["x\ny", "z"]}), [0, 1])
     assert r"a\x1b[2J = x\ny" in tree.to_text()
     assert "\x1b" not in tree.summary()
+
+
+def test_a_listing_cuts_long_sets_of_levels_short_and_a_summary_names_what_was_left_out():
+    X = pd.DataFrame({"shop": [f"s{k % 100}" for k in range(1000)], "id": [f"r{k}" for k in range(1000)]})
+    tree = sapwood.TreeRegressor(pruning=None).fit(X, np.arange(1000) % 2)
+    assert tree.to_text().count(" and 18 more}") == 2
+    assert tree.rules().rule[0].count(",") == 49
+    assert tree.summary().endswith("differs on nearly every row: id")

@@ -11,7 +11,7 @@ from sapwood.analysis.baselines import constant_model, is_baseline, offset_alone
 from sapwood.analysis.fitting import Trainer, forecast
 from sapwood.analysis.metrics import BRIER, MAE, Metric, find_metric, pinball, plain_metric
 from sapwood.analysis.problem import Problem
-from sapwood.analysis.result import Result
+from sapwood.analysis.result import Result, figure
 from sapwood.analysis.splits import Plan, thinned
 from sapwood.analysis.stopwatch import working_seconds
 from sapwood.analysis.trials import Entry, Judge, Scores, measure
@@ -217,9 +217,9 @@ class Choice(Result):
     def _quote(self) -> str:
         if not self._contest.final.splits:
             return "There are too few rows, groups or times to hold any out, so the error is unknown."
-        error = f" ± {self.se_:.2g}" if np.isfinite(self.se_) else ""
+        error = f" ± {figure(self.se_, 2)}" if np.isfinite(self.se_) else ""
         constant = "A constant's" if self._contest.judge.problem.offset is None else "That of the offset alone"
         return (
             f"On rows that neither trained nor chose it ({self._measured_on}), its {self.metric.words} is "
-            f"{self.loss_:.4g}{error}. {constant} is {self.constant_loss_:.4g}."
+            f"{figure(self.loss_)}{error}. {constant} is {figure(self.constant_loss_)}."
         )

@@ -41,9 +41,15 @@ def loss_curve(model: Any, test: Problem | None, rows: Table | None) -> Curve | 
         metric = LOG_LOSS if hasattr(model, "classes_") else MSE
         if fitted.loss not in ("squared_error", "log_loss"):
             if test is None:
-                return Curve(table, f"{getattr(fitted.loss, '__name__', fitted.loss)} loss".replace("_", " "))
+                return Curve(table, loss_words(model))
             table = table[["n_estimators"]]  # its own losses are in another measure
     return Curve(_with_test_loss(model, table, test, rows, metric) if test and rows else table, metric.words)
+
+
+def loss_words(boosted: Any) -> str:
+    """Name the loss in a boosted model's ``history_``."""
+    name = getattr(boosted.loss, "__name__", boosted.loss)
+    return {"squared_error": MSE.words, "log_loss": LOG_LOSS.words}.get(name, f"{name} loss".replace("_", " "))
 
 
 def pruning_words(tree: Tree) -> str:

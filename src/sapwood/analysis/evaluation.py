@@ -27,7 +27,7 @@ from sapwood.analysis.metrics import (
     ranked_above,
 )
 from sapwood.analysis.problem import Problem, make_problem
-from sapwood.analysis.result import Result
+from sapwood.analysis.result import Result, figure
 from sapwood.analysis.stages import as_forecast, kept_predictions
 from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator
@@ -106,7 +106,7 @@ class Evaluation(Result):
         elif self.source.startswith("out-of"):  # unlike the comparison, out-of-bag rows know nothing of time
             found, rows = self._compared
             notes += [
-                f"When it was chosen, its {name} was {figure:.4g} ({rows})." for name, (figure, _) in found.items()
+                f"When it was chosen, its {name} was {figure(value)} ({rows})." for name, (value, _) in found.items()
             ]
         return notes
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sapwood.analysis.problem import infer_task
-from sapwood.analysis.result import Result
+from sapwood.analysis.result import Result, figure
 from sapwood.data.schema import Schema
 from sapwood.data.training import Training
 from sapwood.engine.cart.grower import Grower
@@ -40,7 +40,7 @@ class SplitTable(Result):
 
     @property
     def notes(self) -> list[str]:
-        return [f"Before the split: {', '.join(f'{name} {value:.4g}' for name, value in self.parent.items())}."]
+        return [f"Before the split: {', '.join(f'{name} {figure(value)}' for name, value in self.parent.items())}."]
 
 
 def class_impurities(shares: np.ndarray) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ from sapwood.analysis.contest import as_seed, make_judge
 from sapwood.analysis.fitting import Trainer, task_of
 from sapwood.analysis.metrics import plain_metric
 from sapwood.analysis.problem import make_problem
-from sapwood.analysis.result import Result
+from sapwood.analysis.result import Result, figure
 from sapwood.analysis.splits import random_splits
 from sapwood.analysis.trials import Entry, Judge, Scores
 from sapwood.cluster import place
@@ -34,13 +34,19 @@ class Stability(Result):
 
     def __init__(self, model: Any, judge: Judge, scores: Scores) -> None:
         self._model, self._judge, self.metric, self.splits = model, judge, judge.metrics[0], scores.splits
-        losses = scores.losses[0, 0]
-        self.table = pd.DataFrame([{"loss": loss, **scores.facts[at]} for at, loss in enumerate(losses)])
-        self.table.index.name = "split"
-        self.size_name = next((name for name in _SIZES if name in self.table), None)
+        self._losses, self._facts = scores.losses[0, 0], scores.facts
+        self.size_name = next((name for name in _SIZES if name in scores.facts[0]), None)
         self.loss_, self.se_ = float(scores.loss[0, 0]), float(scores.se[0, 0])
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        rows = [{"loss": loss, **self._facts[at]} for at, loss in enumerate(self._losses)]
+        return pd.DataFrame(rows).rename_axis("split")
+
+    @cached_property
+    def typical_index_(self) -> int:
         aim = self.table["loss"].mean() + np.nan_to_num(self.table["loss"].sem())
-        self.typical_index_ = int(np.nan_to_num(np.abs(losses - aim), nan=np.inf).argmin())
+        return int(np.nan_to_num(np.abs(self._losses - aim), nan=np.inf).argmin())
 
     @cached_property
     def typical_(self) -> Any:
@@ -55,7 +61,7 @@ class Stability(Result):
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"The mean is {self.loss_:.4g} ± {self.se_:.2g}, allowing for the splits' overlap."]
+        notes = [f"The mean is {figure(self.loss_)} ± {figure(self.se_, 2)}, allowing for the splits' overlap."]
         for column, words in ((self.size_name, self.size_name), ("first_column", "first column")):
             if column in self.table:
                 shares = self.table[column].value_counts(normalize=True, dropna=False).head(3)

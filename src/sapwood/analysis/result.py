@@ -6,6 +6,11 @@ from typing import Any, ClassVar
 import pandas as pd
 
 
+def figure(number: float, digits: int = 4) -> str:
+    """Return a measurement with so many significant digits, or all the whole digits of a large one."""
+    return f"{number:,.0f}" if 10**digits - 0.5 <= abs(number) < 1e12 else f"{number + 0.0:.{digits}g}"
+
+
 class Result:
     """Numbers in ``table``, with a ``title`` above them and ``notes`` below.
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sapwood.analysis.problem import infer_task
+from sapwood.analysis.result import figure
 from sapwood.cli import screen
 from sapwood.cli.offsets import Offset, given_offset
 from sapwood.cli.options import Learning, Reading, until_the_end
@@ -27,7 +28,6 @@ from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.boost_options import REGRESSION_LOSSES
 from sapwood.kernels.threads import spans
-from sapwood.views.results import figure
 
 AnyFrame: TypeAlias = pd.DataFrame | FileFrame
 

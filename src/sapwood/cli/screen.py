@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -17,7 +18,8 @@ _BAR = 24
 def _console(stream: Any) -> "Console":
     from rich.console import Console
 
-    return Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    live = False if "JPY_PARENT_PID" in os.environ else None  # a notebook passes for a terminal, but cannot erase a bar
+    return Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True, force_interactive=live)
 
 
 def errors() -> "Console":

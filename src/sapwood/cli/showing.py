@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.analysis.explain.ranking import kept_ranking
+from sapwood.analysis.result import figure
 from sapwood.cli import screen
 from sapwood.cli.outputs import check_outputs, save_plot
 from sapwood.cli.verdict import say_error
@@ -13,7 +14,7 @@ from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.storage import load
 from sapwood.estimators.tree import Tree
-from sapwood.views.results import figure, printable
+from sapwood.views.results import printable
 
 _MOST_COLUMNS = 10
 

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from sapwood.analysis.baselines import BASELINES
+from sapwood.analysis.result import figure
 from sapwood.cli import screen
-from sapwood.views.results import figure
 
 _CHOSEN = "best tree model"
 _HEADINGS = {"rmse": "RMSE", "error_rate": "error rate", "auc": "AUC"}

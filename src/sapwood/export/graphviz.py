@@ -1,8 +1,9 @@
 """A single tree in Graphviz's DOT language."""
 
+from sapwood.analysis.result import figure
 from sapwood.estimators.tree import Tree
 from sapwood.views.outline import Outline
-from sapwood.views.results import figure, printable
+from sapwood.views.results import printable
 from sapwood.views.tree_plot import node_colours
 
 _MOST_LEVELS = 8

@@ -11,10 +11,10 @@ from matplotlib.axis import Axis
 from sapwood.analysis.explain.dependence import Dependence
 from sapwood.analysis.explain.grids import decoded, is_discrete
 from sapwood.analysis.explain.inputs import choose_rows, output_of
+from sapwood.analysis.result import figure
 from sapwood.data.column import Column
 from sapwood.views import style
 from sapwood.views.conditions import value_text
-from sapwood.views.results import figure
 from sapwood.views.style import BLUE, COLOURS, DIVERGING, GREY, SEQUENTIAL, axes, styled
 
 _MOST_CURVES, _MOST_TICKS = 200, 24
@@ -121,7 +121,7 @@ def _name_ticks(axis: Axis, column: Column, grid: np.ndarray, most: int) -> None
         names = [figure(point) for point in grid[ticks]]
     names = [style.label(name, 19) for name in names]
     is_crowded = axis is axis.axes.xaxis and (max(map(len, names)) + 1) * len(names) > 36
-    slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if ticks.size <= 12 else {"rotation": 90}
+    slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if ticks.size <= 8 else {"rotation": 90}
     axis.set_ticks(ticks, names, **(slant if is_crowded else {}))
     axis.set_tick_params(labelsize=9 if ticks.size <= 16 else 7)
     is_part = column.kind == "category" and grid.size < len(column.levels)

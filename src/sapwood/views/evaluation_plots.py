@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from sapwood.analysis.result import figure
 from sapwood.errors import InputError
 from sapwood.estimators.parameters import check, one_of
-from sapwood.views.results import figure
 from sapwood.views.style import BLUE, GREY, INK, ORANGE, SEQUENTIAL, axes, label, log_scale, styled
 
 _MOST_DOTS, _MOST_CLASSES, _WRITTEN_CLASSES, _MOST_BARS = 5000, 40, 12, 40

@@ -6,11 +6,11 @@ import numpy as np
 
 from sapwood.analysis.explain.inputs import ensemble_of
 from sapwood.analysis.explain.shap import ShapValues, shap_of
+from sapwood.analysis.result import figure
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.parameters import check, count
 from sapwood.kernels.threads import spans
 from sapwood.views.conditions import value_text
-from sapwood.views.results import figure
 
 _BATCH_CELLS = 1 << 22
 

@@ -2,22 +2,21 @@
 
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-if TYPE_CHECKING:
-    from sapwood.analysis.result import Result
+from sapwood.analysis.result import Result, figure
 
 _MOST_ROWS, _MOST_COLUMNS, _WIDTH = 30, 20, 100
 
 
-def as_text(result: "Result") -> str:
+def as_text(result: Result) -> str:
     notes = "\n".join(textwrap.fill(printable(note), _WIDTH) for note in result.notes)
     return "\n\n".join(filter(None, [printable(result.title), *map(_table_text, result.shown_tables()), notes]))
 
 
-def as_html(result: "Result") -> str:
+def as_html(result: Result) -> str:
     tables = "".join(_cells(table).to_html(**_layout(table), border=0) for table in result.shown_tables())
     notes = "".join(f"<p>{escape(note)}</p>" for note in result.notes)
     # The two classes keep a notebook from reading what stands between dollar signs as mathematics.
@@ -33,11 +32,6 @@ def printable(value: Any) -> str:
     """Return a user's text with its control characters spelt out, so that none of them steers a terminal."""
     text = str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def figure(number: float, digits: int = 4) -> str:
-    """Return a measurement with so many significant digits, or all the whole digits of a large one."""
-    return f"{number:,.0f}" if 10**digits - 0.5 <= abs(number) < 1e12 else f"{number + 0.0:.{digits}g}"
 
 
 def _layout(table: pd.DataFrame) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from matplotlib.transforms import ScaledTranslation
 
 from sapwood.analysis.explain.inputs import choose_rows, output_of
 from sapwood.analysis.explain.shap import ShapValues
+from sapwood.analysis.result import figure
 from sapwood.estimators.parameters import check, count
 from sapwood.views import style
 from sapwood.views.conditions import value_text
 from sapwood.views.importance_plots import ranking_axes
-from sapwood.views.results import figure
 from sapwood.views.style import BLUE, COLOURS, GREY, INK, RED, styled
 
 _MOST_POINTS = 2000

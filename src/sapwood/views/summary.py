@@ -1,19 +1,19 @@
 """A fitted model in a few lines. Each error says which rows it is from."""
 
-from html import escape
 from typing import Any
 
 import numpy as np
 
-from sapwood.analysis.curves import pruning_words
+from sapwood.analysis.curves import loss_words, pruning_words
 from sapwood.analysis.explain.inputs import used_columns
 from sapwood.analysis.metrics import plain_metric
+from sapwood.analysis.result import figure
 from sapwood.estimators.base import Classifier, Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.estimators.tree import Tree
 from sapwood.views.conditions import listing
 from sapwood.views.outline import Outline
-from sapwood.views.results import figure, printable
+from sapwood.views.results import printable
 
 Facts = dict[str, str]
 
@@ -26,9 +26,6 @@ class Text(str):
     def __repr__(self) -> str:
         return str(self)
 
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(self)}</pre>"
-
 
 def summarise(model: Estimator) -> str:
     facts = {"Classes": listing(model.classes_.tolist(), 10)} if model._model and isinstance(model, Classifier) else {}
@@ -36,6 +33,8 @@ def summarise(model: Estimator) -> str:
         facts |= _tree_facts(model)
     else:
         facts |= _forest_facts(model) if isinstance(model, Forest) else _boost_facts(model)
+    if ignored := [column.name for column in model.schema_.columns if column.kind == "ignored"]:
+        facts["Left out, as text that differs on nearly every row"] = listing(ignored, 5)
     lines = [headline(model), *(f"{name}: {fact}" for name, fact in facts.items())]
     return Text("\n".join(map(printable, lines)))
 
@@ -126,6 +125,7 @@ def _boost_facts(boost: Any) -> Facts:
     facts = _used(boost) | {
         "Rounds": f"{boost.n_estimators_:,}" + (", chosen on held-out rows" if boost.n_estimators == "auto" else ""),
         "Learning rate": figure(boost.learning_rate_),
+        "Loss": loss_words(boost),
         "Loss on the training rows": figure(last.train_loss),
     }
     if np.isfinite(held_out := last.get("validation_loss", np.nan)):

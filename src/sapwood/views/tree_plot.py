@@ -16,10 +16,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
+from sapwood.analysis.result import figure
 from sapwood.estimators.tree import Tree
 from sapwood.views.conditions import children
 from sapwood.views.outline import Branch, Outline
-from sapwood.views.results import figure
 from sapwood.views.style import COLOURS, GREY, INK, SEQUENTIAL, axes, has_own_figure, label, shorten, styled
 from sapwood.views.summary import headline
 

@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from sapwood.analysis.result import figure
 from sapwood.estimators.tree import Tree
 from sapwood.views.nodes import depths, share_name
 from sapwood.views.outline import Outline
-from sapwood.views.results import figure, printable
+from sapwood.views.results import printable
 from sapwood.views.summary import Text
 
 _DEEPEST = 60  # below this, R's node numbers and the indents would be longer than the lines
-_MOST_CLASSES = 10
+_MOST_CLASSES, _MOST_LEVELS = 10, 32
 
 
 def list_nodes(tree: Tree) -> str:
@@ -24,7 +25,7 @@ def list_nodes(tree: Tree) -> str:
         if condition:
             numbers[node] = line if in_order else 2 * numbers[parent] + node - left[parent]
         number = str(numbers[node]).rjust(2 * min(depth, _DEEPEST) + 2)
-        split, star = condition.text() if condition else "root", " *" if left[node] < 0 else ""
+        split, star = condition.text(_MOST_LEVELS) if condition else "root", " *" if left[node] < 0 else ""
         lines.append(f"{number}) {split} {rows[node]} {deviances[node]} {values[node]}{star}")
     return Text("\n".join(map(printable, lines)))
 

@@ -9,12 +9,13 @@ import numpy as np
 import sapwood
 from sapwood.analysis.explain.inputs import rows_text
 from sapwood.analysis.findings import Findings
+from sapwood.analysis.result import figure
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.tree import Tree
 from sapwood.views.importance_plots import ranking_height
 from sapwood.views.report import words
 from sapwood.views.report.figures import as_svg, draw_calibration, draw_roc
-from sapwood.views.results import figure, printable
+from sapwood.views.results import printable
 from sapwood.views.summary import headline, size_text
 
 _RANKED, _CARD_LEAVES = 12, 32

@@ -7,13 +7,13 @@ import numpy as np
 from sapwood.analysis.evidence import Score
 from sapwood.analysis.explain.inputs import choose_rows
 from sapwood.analysis.findings import Findings
+from sapwood.analysis.result import figure
 from sapwood.data.column import Column
 from sapwood.data.frames import is_pandas
 from sapwood.estimators.tree import Tree
 from sapwood.views.conditions import children, listing, value_text
 from sapwood.views.outline import Outline
 from sapwood.views.reasons import reasons_in
-from sapwood.views.results import figure
 from sapwood.views.style import shorten
 
 LISTED_COLUMNS, DESCRIBED_ROWS = 40, 100_000
@@ -25,7 +25,9 @@ _KINDS = {"boolean": "true or false", "datetime": "date", "ordered": "ordered ca
 def error_text(found: Findings, error: float, digits: int = 3) -> str:
     if error != error:
         return "unknown"
-    return figure(float(f"{error:.{digits}g}")) if found.problem.classes is None else f"{error:.{1 + (error < 0.01)}%}"
+    if found.problem.classes is not None:
+        return f"{error:.{1 + (error < 0.01)}%}"
+    return figure(float(f"{error:.{digits}g}"), digits)
 
 
 def verdict(found: Findings) -> list[str]:
@@ -118,7 +120,7 @@ def tree_branches(tree: Tree) -> list[dict[str, Any]]:
             return {"condition": condition, "children": below}
         value, share = outline.predictions[node], f"{outline.weight[node] / outline.weight[0]:.0%} of rows"
         if outline.classes is None:
-            return {"condition": condition, "prediction": figure(value), "remark": share}
+            return {"condition": condition, "prediction": figure(value, 3), "remark": share}
         return {
             "condition": condition,
             "prediction": value,
