@@ -1,6 +1,7 @@
 """Time the explanations beside their peers, on equal threads: ``python benchmarks/explaining.py [PART ...]``.
 
 The parts are shap, dependence, permutation and report. The last needs ``../shared/datasets/flights.parquet``.
+The table of docs/explaining.md goes to standard output, and the sizes of the peers' models to standard error.
 """
 
 import sys
@@ -47,9 +48,9 @@ def boosted() -> tuple:
     return tuple(model.fit(X_TRAIN, Y_TRAIN) for model in models)
 
 
-def show(case: str, ours: float, peers: dict[str, float]) -> None:
-    others = ", ".join(f"{name} {seconds:.3g}s" for name, seconds in peers.items())
-    print(f"{case:52}{ours:8.3g}s {min(peers.values()) / ours:6.1f}×   {others}", flush=True)
+def show(task: str, model: str, ours: float, peers: dict[str, float]) -> None:
+    others = "; ".join(f"{peers[name]:.3g}, {name}" for name in sorted(peers, key=peers.get))
+    print(f"| {task} | {model} | {ours:.3g} | {others} | {min(peers.values()) / ours:.1f} |", flush=True)
 
 
 def shap_package(model: object, rows: np.ndarray) -> float:
@@ -77,13 +78,13 @@ def time_shap() -> None:
             "XGBoost": fastest(partial(extreme.get_booster().predict, xgboost.DMatrix(rows), pred_contribs=True), 1),
             "shap": shap_package(theirs, rows),
         }
-        show(f"SHAP, {name}, {len(rows):,} rows", fastest(partial(sapwood.shap_values, ours, rows), 3), peers)
+        show(f"SHAP, {len(rows):,} rows", name, fastest(partial(sapwood.shap_values, ours, rows), 3), peers)
         leaves = {
             "sapwood": ours.ensemble_.trees.is_leaf.sum(),
             "LightGBM": light_leaves(light),
             "XGBoost": "".join(extreme.get_booster().get_dump()).count("leaf="),
         }
-        print("    leaves:", ", ".join(f"{peer} {count:,}" for peer, count in leaves.items()))
+        print("leaves:", ", ".join(f"{peer} {count:,}" for peer, count in leaves.items()), file=sys.stderr)
 
 
 def light_leaves(model: lightgbm.LGBMRegressor) -> int:
@@ -98,23 +99,20 @@ def time_dependence() -> None:
         for column, what in ((0, "a strong"), (19, "a weak")):
             peer = partial(inspection.partial_dependence, theirs, X, [column], custom_values={column: grid})
             seconds = fastest(partial(sapwood.partial_dependence, ours, X, column, grid), 3)
-            show(
-                f"Dependence on {what} column, {name}",
-                seconds,
-                {"scikit-learn": fastest(partial(peer, method="brute"), 1)},
-            )
+            peers = {"scikit-learn": fastest(partial(peer, method="brute"), 1)}
+            show(f"Dependence on {what} column, 5,000 rows × 50 points", name, seconds, peers)
 
 
 def time_permutation() -> None:
     for name, (ours, theirs) in {"300 trees of 31 leaves": boosted(), "100 full trees": forests(100)}.items():
         peer = partial(inspection.permutation_importance, theirs, X, Y, scoring="neg_mean_squared_error", n_repeats=5)
         seconds = fastest(partial(sapwood.importance, ours, X, Y, "permutation"), 3)
-        show(f"Permutation importance, {name}", seconds, {"scikit-learn": fastest(peer, 1)})
+        show("Permutation, 5,000 rows × 5 shuffles", name, seconds, {"scikit-learn": fastest(peer, 1)})
 
 
 def time_report() -> None:
     if not FLIGHTS.exists():
-        return print("Report: skipped, as the flights table is absent")
+        return print("Report: skipped, as the flights table is absent", file=sys.stderr)
     table = pd.read_parquet(FLIGHTS)
     y = table.pop("arr_delay")
     with tempfile.TemporaryDirectory() as folder:
@@ -123,11 +121,11 @@ def time_report() -> None:
             model = sapwood.compare(table[:rows], y[:rows]).best_
             fitting = time.perf_counter() - start
             seconds = fastest(partial(sapwood.report, model, table[:rows], y[:rows], Path(folder) / "page.html"), 1)
-    return show("Report on flights", seconds, {"the default fit": fitting})
+    return show(f"Report on {rows:,} flights", "`compare`'s winner", seconds, {"choosing and fitting it": fitting})
 
 
 if __name__ == "__main__":
     parts = {"shap": time_shap, "dependence": time_dependence, "permutation": time_permutation, "report": time_report}
-    print(f"{f'{THREADS} threads':52}{'sapwood':>9}{'ratio':>8}")
+    print("| Task | Model | Sapwood | Peers | Fastest peer ÷ Sapwood |\n| --- | --- | --- | --- | --- |")
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -2,9 +2,11 @@
 
 Both sides use every core, except that one scikit-learn tree cannot. ``tree`` reads ``../shared/datasets``.
 With ``--every 7`` a peer runs only each seventh split or cell, and its time is scaled up to all of them.
+The table of docs/assessment.md goes to standard output, and the losses to standard error.
 """
 
 import argparse
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -28,8 +30,8 @@ def report(job: str, ours: Callable[[], float], peer: str, theirs: Callable[[], 
         start = time.perf_counter()
         loss = run()
         seconds.append((time.perf_counter() - start) / part)
-        print(f"{job:12}{name:14}{seconds[-1]:8.2f} s   held-out MSE {loss:.4g} on {part:.0%} of the job", flush=True)
-    print(f"{job:12}{peer} takes {seconds[1] / seconds[0]:.2f} times as long\n")
+        print(f"{name}: held-out MSE {loss:.4g} on {part:.0%} of the job", file=sys.stderr)
+    print(f"| {job} | {seconds[0]:.3g} s | {seconds[1]:.3g} s, {peer} | {seconds[1] / seconds[0]:.1f} |", flush=True)
 
 
 def boston() -> tuple[np.ndarray, np.ndarray]:
@@ -52,9 +54,9 @@ def stability(every: int) -> None:
     with joblib.Parallel(CORES) as workers:
         workers(joblib.delayed(pruned_by_search)(X, y, *split) for split in splits[:CORES])  # starts the processes
         report(
-            "stability",
+            "`stability`: 100 cross-validated trees on Boston",
             lambda: sapwood.stability(sapwood.TreeRegressor(), X, y).loss_,
-            "scikit-learn",
+            "scikit-learn's pruning path and `GridSearchCV`",
             lambda: np.mean(workers(joblib.delayed(pruned_by_search)(X, y, *split) for split in splits[::every])),
             len(splits[::every]) / len(splits),
         )
@@ -86,13 +88,14 @@ def grid(every: int) -> None:
 
     with joblib.Parallel(CORES) as workers:
         workers(joblib.delayed(one_cell)(2, 0.1) for _ in range(CORES))
-        report("grid", ours, "LightGBM", theirs, len(jobs[::every]) / len(jobs))
+        job = "`tune`: 5 depths × 50 shrinkages × 5,000 trees on half of Boston"
+        report(job, ours, "LightGBM", theirs, len(jobs[::every]) / len(jobs))
 
 
 def tree(_: int) -> None:
     """A tree pruned by ten-fold cross-validation, beside one unpruned tree, on four fifths of ``flights``."""
     if not FLIGHTS.exists():
-        print(f"tree: skipped, as {FLIGHTS} is absent")
+        print(f"tree: skipped, as {FLIGHTS} is absent", file=sys.stderr)
         return
     X = pd.read_parquet(FLIGHTS)
     y, n = X.pop("arr_delay").to_numpy(), len(X) * 4 // 5
@@ -101,9 +104,9 @@ def tree(_: int) -> None:
     sapwood.TreeRegressor().fit(X[:5000], y[:5000])
     peer = DecisionTreeRegressor(min_samples_split=10, min_samples_leaf=5, random_state=0)
     report(
-        "tree",
+        "A tree pruned by 10 folds on 262,000 flights (nycflights13, Hadley Wickham)",
         lambda: np.mean((sapwood.TreeRegressor().fit(X[:n], y[:n]).predict(X[n:]) - y[n:]) ** 2),
-        "scikit-learn",
+        "one unpruned scikit-learn tree on one core",
         lambda: np.mean((peer.fit(codes[:n], y[:n]).predict(codes[n:]) - y[n:]) ** 2),
     )
 
@@ -114,5 +117,6 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=list(jobs))
     parser.add_argument("--every", type=int, default=1)
     arguments = parser.parse_args()
+    print("| Job | Sapwood | Peer | Peer ÷ Sapwood |\n| --- | --- | --- | --- |")
     for name in arguments.names:
         jobs[name](arguments.every)
