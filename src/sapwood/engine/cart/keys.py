@@ -19,25 +19,27 @@ def code_at(source: Record, n: int, row: int) -> int:
 
 @inline
 def read_codes(source: Record, rows: np.ndarray, out: np.ndarray, stride: int) -> tuple[bool, bool]:
-    """Write the rows' codes ``stride`` apart. Return whether they vary, and whether any is missing."""
+    """Write the rows' codes ``stride`` apart. Return whether they vary enough to part, and whether any is missing."""
     address, step = _place(source, rows.size)
     if source.width == 1:  # a loop for each width, as LLVM would leave the test inside
-        return _read_codes(address, step, 1, rows, out, stride)
-    if source.width == 2:
-        return _read_codes(address, step, 2, rows, out, stride)
-    return _read_codes(address, step, 4, rows, out, stride)
+        others, has_missing = _read_codes(address, step, 1, rows, out, stride)
+    elif source.width == 2:
+        others, has_missing = _read_codes(address, step, 2, rows, out, stride)
+    else:
+        others, has_missing = _read_codes(address, step, 4, rows, out, stride)
+    return others >= source.fewest_others, has_missing
 
 
 @inline
 def _read_codes(
     address: int, step: int, width: int, rows: np.ndarray, out: np.ndarray, stride: int
-) -> tuple[bool, bool]:
-    in_any, in_all, below = 0, -1, 0
+) -> tuple[int, bool]:
+    first, others, below = _peek_code(address + step * rows[0], width), 0, 0
     for i in range(rows.size):
         code = _peek_code(address + step * rows[i], width)
         out[u64(stride * i)] = code
-        in_any, in_all, below = in_any | code, in_all & code, below | code - 1
-    return in_any != in_all, below < 0
+        others, below = others + (code != first), below | code - 1
+    return others, below < 0
 
 
 @inline

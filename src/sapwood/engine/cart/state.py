@@ -46,6 +46,7 @@ SOURCE = np.dtype(
         ("lane_rows", np.int64),  # and one of at most so many may sort it in a lane
         ("flag", np.int64),  # its place among the flags, if they are searched together; else -1
         ("n_bins", np.int64),
+        ("fewest_others", np.int64),  # it counts as constant where fewer rows differ from a node's first
         ("constant_until", np.int64),  # the end, among the tree's rows, of the last node that found it constant
         ("is_category", np.int64),
         ("is_handicapped", np.int64),  # it must beat the gain that its many levels would find in noise
@@ -133,6 +134,8 @@ def _plan_sources(sample: Sample, rules: Rules, n_flags: int) -> np.ndarray:
     sources, n_bins = np.zeros(columns.size, SOURCE), columns["n_bins"]
     sources["by_column"] = sample.codes.data.ctypes.data + columns["start"]
     sources["width"], sources["n_bins"], sources["flag"] = columns["width"], n_bins, -1
+    # A column that cannot fill a leaf is as good as constant, unless a draw has to go on until one varies.
+    sources["fewest_others"] = rules.min_leaf if rules.max_features == columns.size else 1
     if sample.most_levels:
         sources["is_category"] = columns["is_category"]
         sources["is_handicapped"] = columns["is_category"] & (n_bins > _FREE_LEVELS)
