@@ -23,7 +23,7 @@ def test_leaping_over_runs_finds_the_same_bins_as_visiting_each(seed):
     rng = np.random.default_rng(seed)
     n, most, shift = rng.integers(1, 3000), rng.choice([2, 16, 255, 3000]), rng.random() * (seed % 2)
     x = np.where(rng.random(n) < rng.choice([0, 0.3]), 1, np.exp(rng.normal(size=n)).round(seed % 5))
-    assert find_bins(x[None].copy(), int(most), np.array([shift]))[1].tolist() == lows_run_by_run(x, most, shift)
+    assert find_bins(x[None].copy(), int(most), np.array([shift]))[1][0].tolist() == lows_run_by_run(x, most, shift)
 
 
 @kernel

@@ -33,9 +33,17 @@ def test_codes_are_positions_among_the_edges(max_bins, dtype):
         assert column["n_bins"] == np.unique(found[found > 0]).size == min(np.unique(x[x == x]).size, max_bins or 2000)
 
 
+def test_long_columns_get_their_exact_ranks():
+    X = np.random.default_rng(0).normal(size=(70_000, 3)).round(5)
+    codes = make_codes(Table(X.T, len(X)), np.zeros(3, int), None, 2)
+    for x, column in zip(X.T, codes.columns, strict=True):
+        found = codes.data[column["start"] :][: len(X) * column["width"]].view(f"u{column['width']}")
+        assert np.array_equal(found, 1 + np.unique(x, return_inverse=True)[1])
+
+
 def test_a_common_value_has_a_bin_to_itself_and_the_rest_are_even():
     x = np.r_[np.linspace(-1, 1, 900), np.zeros(5000)]
-    counts = np.bincount(np.searchsorted(find_bins(x[None].copy(), 11, np.zeros(1))[2], x, "right"))[1:]
+    counts = np.bincount(np.searchsorted(find_bins(x[None].copy(), 11, np.zeros(1))[1][1], x, "right"))[1:]
     assert sorted(counts) == [90] * 10 + [5000]
 
 

@@ -11,18 +11,19 @@ _LOWEST = float(np.finfo(np.float64).min)
 _STRIDE = 32  # sorted values that are passed over at once, if they are all the same
 
 
-def find_bins(values: np.ndarray, max_bins: int | None, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Sort each row of ``values`` in place. Return their numbers of bins, each bin's least value, and the edges.
+def find_bins(values: np.ndarray, max_bins: int | None, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort each row of ``values`` in place. Return their numbers of bins, and the bins' least values above their edges.
 
     Edge ``k`` lies just below bin ``k``. Bins hold about equally many values, and a value that fills a bin's share has
     a bin to itself. A row's shift, from 0 to 1, shortens its first bin by that share, which moves all its edges.
+    Without ``max_bins`` each value has a bin, and the least values serve as the edges too.
     """
     values.sort()
     n_columns, n = values.shape
-    counts, found = np.empty(n_columns, np.int64), np.empty((2, n_columns * min(max_bins or n, n) + _STRIDE))
+    counts = np.empty(n_columns, np.int64)
+    found = np.empty((2 if max_bins else 1, n_columns * min(max_bins or n, n) + _STRIDE))
     total = _fill_bins(values, max_bins, shifts, counts, found)
-    found = found[:, :total].copy()  # a view would keep room for every row
-    return counts, found[0], found[1]
+    return counts, found[:, :total] if 2 * total > found.shape[1] else found[:, :total].copy()  # to free the room
 
 
 @kernel
@@ -31,14 +32,15 @@ def _fill_bins(
 ) -> int:
     total = 0
     for j in range(counts.size):
-        n, low, edges = values.shape[1], found[0, total:], found[1, total:]
+        n, low, edges = values.shape[1], found[0, total:], found[-1, total:]
         while n and values[j, n - 1] != values[j, n - 1]:
             n -= 1
         count = _bin_each(values[j, :n], n if max_bins is None else max_bins, low, edges)
-        if max_bins is not None and count > max_bins:
-            count = _bin_evenly(values[j, :n], max_bins, shifts[j], low, edges)
-        for k in range(count):  # so far, an edge is the value below its bin
-            edges[k] = midpoint(edges[k], low[k]) if k else -np.inf
+        if max_bins is not None:
+            if count > max_bins:
+                count = _bin_evenly(values[j, :n], max_bins, shifts[j], low, edges)
+            for k in range(count):  # so far, an edge is the value below its bin
+                edges[k] = midpoint(edges[k], low[k]) if k else -np.inf
         counts[j] = count
         total += count
     return total
@@ -52,7 +54,7 @@ def _bin_each(ordered: np.ndarray, most: int, low: np.ndarray, below: np.ndarray
         stop = min(first + _STRIDE, ordered.size)
         if count <= most and ordered[u64(stop - 1)] != last:
             for i in range(first, stop):
-                low[u64(count)], below[u64(count)] = ordered[u64(i)], last
+                below[u64(count)], low[u64(count)] = last, ordered[u64(i)]
                 count, last = count + (ordered[u64(i)] != last), ordered[u64(i)]
     return count
 
@@ -120,7 +122,7 @@ def midpoint(below: float, above: float) -> float:
 
 @routine
 def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
-    """Write how many edges are at or below each value: 0 for NaN, as the first edge is -inf.
+    """Write how many edges are at or below each value: 0 for NaN, and at least 1 otherwise.
 
     All the values take each step of the search together, so no step waits for the one before. Throughout, a value's
     last edge is among the ``span`` from its code on. ``values`` and ``codes`` have room up to a multiple of 32.

@@ -5,6 +5,7 @@ values, codes are exact ranks. A column takes one, two or four bytes a row, as i
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from sapwood.kernels.threads import spans, thread_map
 BLOCK = 256  # rows that kernels handle at a time; columns are padded to a multiple of it
 _SAMPLE = 1 << 17  # rows that place the bins of a long table
 _BAND = 32  # columns that are sorted together, as they share cache lines in a table of rows
-_SHORT_SEARCH = 2048  # bins of a column
+_SHORT_SEARCH, _CACHED_EDGES = 2048, 1 << 15  # bins of a column, and of several
 _WIDER_FROM = np.array([1 << 8, 1 << 16])  # bins, from which a code takes two bytes, and four
 
 COLUMN = np.dtype(
@@ -36,7 +37,7 @@ class Codes(NamedTuple):
     columns: np.ndarray
     data: np.ndarray  # bytes, column after column
     low: np.ndarray  # the least value in each bin
-    edges: np.ndarray  # the cut just below each bin
+    edges: np.ndarray  # the cut just below each bin; for exact ranks, `low` again
     n_rows: int
 
 
@@ -66,27 +67,32 @@ def place_bins(
     found = thread_map(
         lambda band: find_bins(sample(band), max_bins and int(max_bins), by_column[band]), bands, threads
     )
-    counts, low, edges = map(np.concatenate, zip(*found, strict=True))
+    counts, bins = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
     sizes, columns = np.zeros(p, np.int64), np.zeros(p, COLUMN)
     sizes[numbers] = counts
     columns["first"], columns["is_category"] = sizes.cumsum() - sizes, is_category
     columns["n_bins"] = n_bins = sizes + n_levels
     columns["is_exact"] = max_bins is None or (not sampled) & (sizes < max_bins)
     columns["width"] = 1 << _WIDER_FROM.searchsorted(n_bins, "right")
-    return Codes(columns, np.empty(0, np.uint8), low, edges, 0)
+    return Codes(columns, np.empty(0, np.uint8), bins[0], bins[-1], 0)
 
 
 def code_rows(table: Table, bins: Codes, threads: int) -> Codes:
     """Code a table by bins that are already placed."""
     p, codes = table.n_columns, _with_room(bins, table.n_rows)
     threads = threads if table.n_rows * p > 50_000 else 1
-    block = BLOCK if bins.edges.size <= _SHORT_SEARCH * p else 16 * BLOCK  # long searches want to stay with a column
+    bands, block = [(0, p)], BLOCK
+    if bins.edges.size > _SHORT_SEARCH * p:  # few columns at a time, whose edges stay in the cache
+        bands, block = spans(p, 1 + _CACHED_EDGES * p // bins.edges.size), 8 * BLOCK
     for first, count, layout in table.chunks():
 
-        def fill(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
-            _fill_codes(layout, span[0], span[1], first, codes, np.empty(block), np.empty(block, np.uint32))
+        def fill(task: tuple[tuple[int, int], ...], first: int = first, layout: np.ndarray = layout) -> None:
+            band, (start, stop) = slice(*task[0]), task[1]
+            own = Codes(codes.columns[band], *codes[1:])
+            _fill_codes(layout[band], start, stop, first, own, np.empty(block), np.empty(block, np.uint32))
 
-        thread_map(fill, spans(count, BLOCK * max(1, min(count // (BLOCK * 4 * threads), 20_000 // p))), threads)
+        blocks = min(count * len(bands) // (BLOCK * (4 * threads - 3)) + 1, 20_000 * len(bands) // p)
+        thread_map(fill, product(bands, spans(count, BLOCK * max(blocks, 1))), threads)
     return codes
 
 

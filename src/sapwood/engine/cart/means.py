@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from sapwood.engine.cart.state import LevelRoom, SumRoom
+from sapwood.engine.cart.state import COPIED_CELLS, LevelRoom, SumRoom
 from sapwood.engine.ranking import rank_scores
 from sapwood.engine.scan import SUM_BITS, Running, Terms, best_cut, run_up
 from sapwood.kernels.compile import Record, i64, inline, routine
@@ -58,7 +58,7 @@ def add_up(cells: np.ndarray, keys: np.ndarray, n: int, low: int, high: int, his
     rows take turns on up to eight copies.
     """
     stride = (high + 4) // 4 * 8
-    copies = min(1 << bit_length(min(n, 4096) // (2 * stride)), 8)
+    copies = min(1 << bit_length(min(n, COPIED_CELLS) // (2 * stride)), 8)
     store(histogram, 0, splat(i64(0), 2))
     for at in range(2 * low if copies == 1 else 0, copies * stride, 8):
         store(histogram, at, splat(i64(0), 8))

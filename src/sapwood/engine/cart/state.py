@@ -18,6 +18,7 @@ SQUARED_ERROR, GINI, ENTROPY, ERROR = range(4)
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY, "error": ERROR}
 SPARE = 32  # elements past the end of an array that a vector may touch
 TABLE_CELLS = 1 << 14  # of a table of keys by classes
+COPIED_CELLS = 4096  # of all the copies of a short histogram
 _FREE_LEVELS = 32
 
 PENDING = np.dtype(
@@ -152,7 +153,7 @@ def _plan_sources(sample: Sample, rules: Rules, n_flags: int) -> np.ndarray:
 def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, LevelRoom | None, ClassRoom | None]:
     """Return one thread's room. Numba compiles no code for a part that is ``None``."""
     columns, n, k, n_flags = sample.codes.columns, sample.y.size, rules.n_classes, _count_flags(sample, rules)
-    n_keys, n_items = max(n, *columns["n_bins"].tolist()) + SPARE, LANES * (min(n, LONGEST) + 8)
+    n_keys, n_items = max(min(n, COPIED_CELLS), *columns["n_bins"].tolist()) + SPARE, LANES * (min(n, LONGEST) + 8)
     room = Room(
         np.empty(2 * n, np.uint32),
         aligned(4 * n, np.int64),
@@ -178,5 +179,6 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
         by_class, position, labels = np.zeros((3, k + 1), np.int64)
         left, totals, right = aligned((3, LANES * k), float)
         table, listed = aligned(max(TABLE_CELLS, 16 * k), np.int64), np.empty(2 * n + 2, np.int64)
-        classes = ClassRoom(by_class, position, labels, totals, left, right, table, listed, np.empty(2 * n_keys))
+        pairs = np.empty(2 * (n + n_keys))
+        classes = ClassRoom(by_class, position, labels, totals, left, right, table, listed, pairs)
     return room, lanes, sums, levels, classes
