@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import sapwood
+from sapwood.export.dialects import DIALECTS
 from sapwood.model.features import make_features
 from sapwood.model.nodes import FLAG_BITS
 
@@ -68,6 +69,14 @@ def fitted(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_family_on_every_kind_of_column(agree, name):
+    agree(fitted(name), ROWS)
+
+
+@pytest.mark.parametrize("engine", ["duckdb"])
+@pytest.mark.parametrize("name", ["multiway", "forest of three", "poisson", "boost of three"])
+def test_a_long_sum_is_carried_from_step_to_step(agree, monkeypatch, name):
+    monkeypatch.setitem(DIALECTS, "duckdb", replace(DIALECTS["duckdb"], step_characters=1))
+    assert "LIST_SUM([s0" in sapwood.to_sql(fitted(name), "t") or name == "multiway"
     agree(fitted(name), ROWS)
 
 

@@ -36,6 +36,7 @@ class Dialect:
     greatest: str = "GREATEST"
     fence: str = ""  # keeps the engine from pasting a step's expressions into each place where they are used
     terms: int = 50  # in one run of additions, each of which is a level of the expression
+    step_characters: float = math.inf  # of trees in one SELECT
     max_columns: float = math.inf
     max_characters: float = math.inf
     ignores_case: bool = True
@@ -90,6 +91,7 @@ DIALECTS = {
         total="LIST_SUM([{terms}])",  # planning a run of + is quadratic: seven times slower at 256 trees
         plus=",",
         terms=500,
+        step_characters=300_000,  # planning one SELECT is quadratic too: three times slower at 3 MB
     ),
     "sqlite": Dialect(
         "sqlite",

@@ -5,6 +5,7 @@ written as text, with no syntax tree of millions of objects.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, groupby
 from typing import Any
 
 from sapwood.errors import InputError
@@ -15,6 +16,7 @@ from sapwood.views.nodes import share_name
 
 MAX_SPLITS = 2_000_000
 _ARGUMENTS = 100  # of a function; SQLite allows 127
+_MOST_STEPS = 100
 
 
 def to_sql(model: Any, table: str | Sequence[str], dialect: str = "duckdb", keep: Iterable[str] = ()) -> str:
@@ -39,7 +41,7 @@ def to_sql(model: Any, table: str | Sequence[str], dialect: str = "duckdb", keep
     # A bare name that SQLite cannot find is taken for text, so each is qualified.
     passed = {f"k{i}": f"t.{engine.quote(name)}" for i, name in enumerate(kept)}
     inputs = passed | {f"x{j}": _feature(engine, scores, j) for j in features}
-    steps = [inputs or {"x": "0"}, _sums(engine, scores)]
+    steps = [inputs or {"x": "0"}, *_sums(engine, scores, [f"x{j}" for j in features])]
     *links, results = _respond(engine, scores)
     text = []
     for i, step in enumerate([*steps, *links]):
@@ -100,20 +102,27 @@ def _feature(engine: Dialect, scores: Scores, feature: int) -> str:
     return f"CAST({ticks.format(x=x)} - ({column.origin}) AS {engine.double})"
 
 
-def _sums(engine: Dialect, scores: Scores) -> dict[str, str]:
-    """Return the outputs before the link. Trees are added in the model's order, so that ties fall the same way."""
+def _sums(engine: Dialect, scores: Scores, inputs: list[str]) -> list[dict[str, str]]:
+    """Return the steps to the outputs before the link. Trees are added in order, so that ties fall the same way."""
     ensemble = scores.ensemble
     parts = scores.split(MAX_SPLITS, "which is too many for a query. Fit fewer or smaller trees, or export to ONNX.")
-    sums: dict[str, str] = {}
-    for k, score in enumerate(parts):
-        trees = [engine.tree.format(tree=tree) for tree in _trees(engine, scores, score)]
-        total = _add(engine, trees)
-        if k == ensemble.n_outputs:
-            return sums | {"label": total}
-        if ensemble.divisor != 1:
-            total += f" / {engine.real(float(ensemble.divisor))}"
-        sums[f"s{k}"] = f"{total} + {engine.real(float(ensemble.intercept[k]))}" if ensemble.intercept[k] else total
-    return sums
+    outputs = [f"s{k}" for k in range(ensemble.n_outputs)]
+    named = zip([*outputs, "label"], parts, strict=False)
+    trees = [(name, engine.tree.format(tree=tree)) for name, score in named for tree in _trees(engine, scores, score)]
+    ends = list(accumulate(len(tree) for _, tree in trees))
+    size = max(engine.step_characters, ends[-1] / _MOST_STEPS)
+    steps: list[dict[str, str]] = []
+    terms: dict[str, list[str]] = {}
+    for _, run in groupby(zip(ends, trees, strict=True), lambda pair: pair[0] // size):
+        terms = {name: [name] for name in terms}  # the sums so far
+        for _, (name, tree) in run:
+            terms.setdefault(name, []).append(tree)
+        steps.append({x: x for x in inputs} | {name: _add(engine, some) for name, some in terms.items()})
+    sums = {name: steps[-1][name] for name in terms}
+    for name, intercept in zip(outputs, ensemble.intercept.tolist(), strict=True):
+        sums[name] += f" / {engine.real(float(ensemble.divisor))}" * (ensemble.divisor != 1)
+        sums[name] += f" + {engine.real(intercept)}" * (intercept != 0)
+    return [*steps[:-1], sums]
 
 
 def _trees(engine: Dialect, scores: Scores, score: Score) -> list[str]:
