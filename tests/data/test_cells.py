@@ -71,6 +71,12 @@ def test_a_categorical_is_read_as_its_arrow_twin(levels, ordered):
     assert np.array_equal(schema.encode(frame).as_rows(), schema.encode(twin).as_rows(), equal_nan=True)
 
 
+@pytest.mark.parametrize("names", [["a", "b"], ["a", np.nan], [("a", 1), ("a", 2)], [0, "b"]])
+def test_any_kind_of_index_names_the_columns(names):
+    frame = pd.DataFrame(np.eye(2), columns=pd.Index(names))
+    assert list(map(str, Frame(frame).names)) == list(map(str, names))
+
+
 @pytest.mark.parametrize("labels", [[7, 3, 42], [0, 127], [-1, 1], [True, False], [5, 10**6]])
 def test_whole_labels_keep_their_type_and_order(labels):
     y = np.array(labels * 3, np.result_type(*map(np.min_scalar_type, labels)))

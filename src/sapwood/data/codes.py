@@ -56,17 +56,16 @@ def place_bins(
 ) -> Codes:
     """Return a table's bins, as the codes of no rows. Only the first ``bin_rows`` place them."""
     n, p = table.n_rows, table.n_columns
-    bin_rows, by_column = bin_rows or n, np.zeros(p) if shifts is None else shifts
+    bin_rows, max_bins = bin_rows or n, max_bins and int(max_bins)
+    by_column = np.zeros(p) if shifts is None else shifts
     n_sample = bin_rows if max_bins is None else min(bin_rows, max(_SAMPLE, 8 * max_bins))
     sampled, threads = n_sample < bin_rows, threads if n > 4000 and n * p > 50_000 else 1
     sample = table.columns_at(_sample_rows(bin_rows, n_sample) if sampled else np.arange(bin_rows))
     is_category = n_levels > 0
     numbers = (~is_category).nonzero()[0]
-    width = min(max(_BAND, _SAMPLE // n_sample), 16 * _SAMPLE // n_sample, p // (2 * threads - 1))
-    bands = [numbers[start:stop] for start, stop in spans(numbers.size, max(width, 1))] or [numbers]
-    found = thread_map(
-        lambda band: find_bins(sample(band), max_bins and int(max_bins), by_column[band]), bands, threads
-    )
+    widest = min(max(_BAND, _SAMPLE // n_sample), 16 * _SAMPLE // n_sample)
+    bands = [numbers[start:stop] for start, stop in spans(numbers.size, _task_size(numbers.size, widest, threads))]
+    found = thread_map(lambda band: find_bins(sample(band), max_bins, by_column[band]), bands or [numbers], threads)
     counts, bins = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
     sizes, columns = np.zeros(p, np.int64), np.zeros(p, COLUMN)
     sizes[numbers] = counts
@@ -91,9 +90,14 @@ def code_rows(table: Table, bins: Codes, threads: int) -> Codes:
             own = Codes(codes.columns[band], *codes[1:])
             _fill_codes(layout[band], start, stop, first, own, np.empty(block), np.empty(block, np.uint32))
 
-        blocks = min(count * len(bands) // (BLOCK * (4 * threads - 3)) + 1, 20_000 * len(bands) // p)
-        thread_map(fill, product(bands, spans(count, BLOCK * max(blocks, 1))), threads)
+        blocks = _task_size(padded(count) // BLOCK, 20_000 * len(bands) // p, -(-threads // len(bands)))
+        thread_map(fill, product(bands, spans(count, BLOCK * blocks)), threads)
     return codes
+
+
+def _task_size(count: int, most: int, threads: int) -> int:
+    """Return the size of a task, such that several threads get four each or more."""
+    return max(1, min(most, count if threads == 1 else -(-count // (4 * threads))))
 
 
 def join_codes(bins: Codes, runs: Sequence[Codes]) -> Codes:

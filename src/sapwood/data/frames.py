@@ -110,7 +110,8 @@ def is_dask(value: Any) -> bool:
 
 def listed(index: Any) -> list[Any]:
     """Return the items of a pandas index. Where Arrow holds them as text, it lists them four times as fast."""
-    return pa.array(index.array).to_pylist() if _is_arrow_text(index.array) else index.tolist()
+    texts = pa.array(index.values) if _is_arrow_text(index.values) else None
+    return index.tolist() if texts is None or texts.null_count else texts.to_pylist()
 
 
 def as_unicode(text: str) -> str:

@@ -42,7 +42,7 @@ class Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a table as it comes. ``groups`` keeps a group's rows together wherever rows are held out."""
-        return self.fit_prepared(self.prepare(X, y, sample_weight, groups))
+        return self._fit_checked(self.prepare(X, y, sample_weight, groups))
 
     def prepare(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Training:
         """Check and encode a table once, for any number of calls of ``fit_prepared``."""
@@ -56,6 +56,9 @@ class Estimator(BaseEstimator):
     def fit_prepared(self, training: Training, **options: Any) -> Self:
         """Fit to the result of ``prepare``. If this fails or is interrupted, an earlier fit stays as it was."""
         self._check_parameters()
+        return self._fit_checked(training, **options)
+
+    def _fit_checked(self, training: Training, **options: Any) -> Self:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = int.from_bytes((seed or np.random.default_rng()).bytes(4))

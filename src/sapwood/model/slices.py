@@ -63,6 +63,7 @@ def _add(slices: np.ndarray, count: int, indices: np.ndarray, sums: np.ndarray) 
 
 @inline
 def _half(slices: np.ndarray, half: int, count: int, indices: np.ndarray) -> np.ndarray:
+    """Return the low or the high 32 bits of the floats."""
     if HAS_AVX512:
         return _slice(slices, half, count, indices)
     low = _zip_bytes(_slice(slices, 4 * half, count, indices), _slice(slices, 4 * half + 1, count, indices))

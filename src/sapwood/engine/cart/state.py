@@ -156,7 +156,7 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
     n_keys, n_items = max(min(n, COPIED_CELLS), *columns["n_bins"].tolist()) + SPARE, LANES * (min(n, LONGEST) + 8)
     room = Room(
         np.empty(2 * n, np.uint32),
-        aligned(4 * n, np.int64),
+        np.empty(4 * n + SPARE, np.int64),
         np.empty((2, n + SPARE), np.uint32),
         _plan_sources(sample, rules, n_flags),
         np.empty(columns.size, np.int64),
