@@ -4,10 +4,9 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from numba.core import event
 
 from sapwood.cli import screen
-from sapwood.kernels import notebook
+from sapwood.kernels import progress
 
 
 @pytest.fixture
@@ -21,10 +20,10 @@ def cell(monkeypatch):
     shell = SimpleNamespace(kernel=None, events=SimpleNamespace(register=lambda _, end: setattr(cell, "end", end)))
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display))
-    monkeypatch.setattr(notebook, "time", SimpleNamespace(monotonic=lambda: cell.now))
-    cell.report = notebook.notebook_line()
-    yield cell
-    event.unregister("numba:compile", cell.report)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: cell.now))
+    monkeypatch.setattr(progress.event, "register", lambda _, listener: setattr(cell, "listener", listener))
+    cell.report = progress._notebook_line()
+    return cell
 
 
 def test_only_long_work_shows_a_line_which_goes_with_the_cell(cell):
@@ -35,6 +34,12 @@ def test_only_long_work_shows_a_line_which_goes_with_the_cell(cell):
             cell.report("Boosting", step, 99)
         cell.end(None)
         assert cell.shown == lines
+
+
+def test_compiling_our_kernels_shows_at_once(cell):
+    for function in pytest.approx, screen.say, screen.note:
+        cell.listener.on_start(SimpleNamespace(data={"dispatcher": SimpleNamespace(py_func=function)}))
+        assert cell.shown == [progress.COMPILING] * (function is not pytest.approx)
 
 
 def test_a_command_in_a_notebook_draws_no_bar(monkeypatch):

@@ -3,31 +3,20 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from numba.core import event
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from sapwood.cli import screen
-from sapwood.kernels.progress import watching
+from sapwood.kernels.progress import COMPILING, OnCompiling, progress_text, watching
 
 _LOG_SECONDS = 10
 
 
-class _FirstCompilation(event.Listener):
-    """Numba sends this event only for a kernel that is not in its cache."""
-
-    has_spoken = False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self.has_spoken:
-            self.has_spoken = True
-            screen.note("Compiling for this machine, which only the first run has to do.")
-
-    def on_end(self, _: event.Event) -> None:
-        """The base class asks for this too."""
-
-
-_first_compilation = _FirstCompilation()
+@cache  # so that it speaks once
+def _say_compiling() -> None:
+    screen.note(COMPILING)
 
 
 @contextmanager
@@ -46,9 +35,9 @@ def working(what: str, quiet: bool = False) -> Iterator[None]:
         bar.update(task, completed=done, total=total)
         if not console.is_interactive and time.monotonic() > logged + _LOG_SECONDS:
             logged = time.monotonic()
-            screen.note(f"{step}: {done:,}" + (f" of {total:,}" if total else ""))
+            screen.note(progress_text(step, done, total))
 
-    with watching(watch), event.install_listener("numba:compile", _first_compilation):
+    with watching(watch), event.install_listener("numba:compile", OnCompiling(_say_compiling)):
         if quiet or not console.is_interactive:
             yield
             return
