@@ -108,7 +108,7 @@ class Ensemble:
         raw = np.empty((table.n_rows, self.n_outputs))
         n_values = plan.values.size * int(plan.n_leaves.sum()) // plan.values.shape[1]  # without the padding
         work = n_values // 32 + self.trees.n_trees + 8 * self.used.size  # for a row, in about 0.1 ns
-        threads = threads if table.n_rows * work > 2_000_000 else 1
+        threads = threads if table.n_rows * work > 5_000_000 else 1  # a thread gains nothing under 0.5 ms
         for first, count, layout in table.chunks():
             blocks = -(-count // (ROWS * threads))  # for each thread, in equal runs of a few milliseconds
             blocks = -(-blocks // (1 + blocks * work // 20_000))
