@@ -87,8 +87,9 @@ def on_stack(typing: Any, size: Any, dtype: Any) -> Any:
     return kind(size, dtype), build
 
 
-def _prefetch(builder: Any, pointer: Any) -> None:
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+def _prefetch(builder: Any, pointer: Any, to_write: bool = False) -> None:
+    pointer = builder.bitcast(pointer, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(to_write)), I32(3), I32(1))
 
 
 @intrinsic
@@ -96,7 +97,17 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching an element, by flat index, into the cache. Any index is safe."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _prefetch(builder, builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t))
+        _prefetch(builder, _element(context, builder, signature, args))
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def claim(typing: Any, array: Any, index: Any) -> Any:
+    """As ``prefetch``, for writing. Stores to lines that another core has read would each wait their turn for it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _prefetch(builder, _element(context, builder, signature, args), to_write=True)
 
     return types.void(array, types.intp), build
 

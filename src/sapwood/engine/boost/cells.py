@@ -11,6 +11,7 @@ from sapwood.engine.boost.losses import GIVEN, HUBER, PINBALL, SQUARED
 from sapwood.engine.boost.state import HELD_LOSS, HELD_OUT, SUM_G, SUM_H, TRAIN_LOSS, TRAINS, Data, Desk, Settings, Team
 from sapwood.engine.scan import SUM_BITS, as_integers, weight_bits
 from sapwood.kernels.compile import i64, inline, u64
+from sapwood.kernels.machine import claim
 from sapwood.kernels.random import draw
 from sapwood.kernels.simd import bits, interleave, largest, load, maximum, resize, splat, store, total, view, where
 
@@ -80,8 +81,11 @@ def write_cells(
         counted = where(used, cell_h << data.count_bits | 1, 0)
         root_g, root_h = root_g + cell_g, root_h + counted
         if data.packing == WHOLE:
+            claim(team.cells, 2 * (start + BLOCK + i))
+            claim(team.cells, 2 * (start + BLOCK + i) + 8)
             store(team.cells, 2 * (start + i), interleave(cell_g, counted))
         else:
+            claim(team.cells, start + BLOCK + i)
             store(team.cells, start + i, cell_g << g_shift | cell_h << h_shift | 1)
     sums, peaks, root = team.sums[stripe], team.peaks[stripe], team.roots[stripe]
     sums[SUM_G] += total(sum_g)

@@ -15,6 +15,7 @@ from sapwood.engine.boost.splitting import search_column
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.machine import claim
 from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import meet
@@ -156,6 +157,8 @@ def _search(
     first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
     node, alone, is_carried = desk.nodes[small], team.n_shards == 1 and team.relay == 0, n_rows == _CARRIED
     out = team.histograms[node.slot] if alone else team.partials[shard]
+    for at in range(desk.offsets[first], desk.offsets[first if alone else stop], 8):
+        claim(out, at)
     found[0].score = found[1].score = 0.0
     if data.by_row.n_sparse_cells and not is_carried:
         add_up_sparse(n_rows, first, stop, data, team.cells, desk, out)
