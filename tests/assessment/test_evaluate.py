@@ -15,7 +15,8 @@ from sapwood import (
     TreeRegressor,
     evaluate,
 )
-from sapwood.analysis import curves, stages
+from sapwood.analysis import curves
+from sapwood.model import stages
 
 
 def halves(table):

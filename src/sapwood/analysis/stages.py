@@ -9,35 +9,15 @@ from sapwood.analysis.metrics import Forecast
 from sapwood.data.table import Table
 from sapwood.engine.cart.bagging import out_of_bag
 from sapwood.estimators.forest import Forest
-from sapwood.kernels.compile import kernel
-from sapwood.kernels.threads import spans
-from sapwood.model.nodes import Trees
-from sapwood.model.walk import Walker, walk_block
-
-_CELLS = 1 << 20  # of predictions held at a time
-_NO_LEAVES = np.empty((0, 0), np.int32)
+from sapwood.model.stages import staged_responses
 
 
 def staged(
     model: Any, table: Table, counts: np.ndarray, threads: int, offset: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
     """Yield responses by stage and row, a run of stages at a time. ``counts`` are rising trees or rounds."""
-    ensemble, is_forest = model.ensemble_, isinstance(model, Forest)
-    ends = counts if is_forest else np.asarray(model.round_ends_)[np.minimum(counts, len(model.round_ends_)) - 1]
-    ends = np.concatenate([[0], ends]).astype(np.int64)
-    sums = np.zeros((table.n_rows, ensemble.n_outputs))
-    for first, stop in spans(counts.size, max(1, _CELLS // sums.size)):
-        raw = np.empty((stop - first, sums.size))
-
-        def visit(walker: Walker, start: int, count: int, run: Any = ends[first : stop + 1], raw: Any = raw) -> None:
-            block = sums[start : start + count].ravel()
-            _walk_stages(ensemble.trees, run, walker, count, block, _NO_LEAVES, raw, start * ensemble.n_outputs)
-
-        ensemble.each_block(table, visit, threads)
-        raw /= ends[first + 1 : stop + 1, None] if is_forest else ensemble.divisor
-        raw += 0 if offset is None else offset
-        response = ensemble.respond(raw.reshape(-1, ensemble.n_outputs) + ensemble.intercept)
-        yield response.reshape(stop - first, table.n_rows, *response.shape[1:])
+    ends = counts if isinstance(model, Forest) else model.round_ends_[np.minimum(counts, model.round_ends_.size) - 1]
+    return staged_responses(model.ensemble_, table, ends, threads, offset)
 
 
 def staged_out_of_bag(forest: Forest, table: Table, counts: np.ndarray, threads: int) -> Iterator[np.ndarray]:
@@ -69,24 +49,3 @@ def as_forecast(model: Any, response: np.ndarray, classes: np.ndarray | None) ->
     proba[..., [known[label] for label in model.classes_.tolist()]] = response[..., : model.classes_.size]
     proba[np.isnan(response[..., 0])] = np.nan
     return Forecast.of(proba)
-
-
-@kernel
-def _walk_stages(
-    trees: Trees,
-    ends: np.ndarray,
-    walker: Walker,
-    count: int,
-    sums: np.ndarray,
-    no_leaves: np.ndarray,
-    out: np.ndarray,
-    at: int,
-) -> None:
-    """Add the trees between each two of ``ends`` to a block's ``sums``, and copy those to a row of ``out``."""
-    nodes, rows, weight, gain, pool, starts, pool_starts = trees
-    for stage in range(ends.size - 1):
-        first, stop = ends[stage], ends[stage + 1] + 1
-        part = Trees(nodes, rows, weight, gain, pool, starts[first:stop], pool_starts[first:stop])
-        walk_block(part, walker, count, sums, no_leaves)
-        for i in range(sums.size):
-            out[stage, at + i] = sums[i]

@@ -17,6 +17,7 @@ from sapwood.estimators.boost_options import REGRESSION_LOSSES
 from sapwood.estimators.intervals import restore_calibration
 from sapwood.estimators.parameters import NONE, Allowed
 from sapwood.model.checks import require, require_array, require_vector
+from sapwood.model.stages import staged_responses
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -206,12 +207,10 @@ class Boost(Estimator):
         return raw if offset is None else raw + as_offset(offset, *raw.shape)[:, None]
 
     def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
-        table, model, first = self.encode(X), self._model, 0
-        raw = self._add_offset(np.tile(model.intercept, (table.n_rows, 1)), offset)
-        for stop in self.round_ends_.tolist():
-            raw = raw + (model.part(first, stop).raw(table, self._threads) - model.intercept)
-            first = stop
-            yield model.respond(raw)
+        table = self.encode(X)
+        offset = None if offset is None else as_offset(offset, table.n_rows, self._model.n_outputs)
+        for run in staged_responses(self._model, table, self.round_ends_, self._threads, offset):
+            yield from run
 
 
 class BoostRegressor(Regressor, Boost):
