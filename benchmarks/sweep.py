@@ -6,6 +6,7 @@ and the worst case is printed first. ``growth`` is sapwood's time for a row of t
 
 import argparse
 import compileall
+import gc
 import math
 import re
 import resource
@@ -30,6 +31,7 @@ def processor_time() -> float:
 def fastest(run: Callable[[], object], least_runs: int, clock: Callable[[], float] = time.perf_counter) -> float:
     """Return the best time. A quick call is repeated more often than ``least_runs``."""
     seconds: list[float] = []
+    gc.collect()  # or a full collection may land on the only run that counts
     while len(seconds) < least_runs or (sum(seconds[1:] or seconds) < ENOUGH_SECONDS and len(seconds) < MOST_RUNS):
         start = clock()
         run()

@@ -57,11 +57,12 @@ def test_held_out_rows_of_weight_zero_do_not_calibrate():
     close(*(BoostRegressor(5).fit(X, y, eval_set=held).predict_interval(X) for held in (padded, bare)))
 
 
-def test_an_interval_of_counts_stays_at_or_above_zero():
+@pytest.mark.parametrize("model", [BoostRegressor(loss="poisson"), ForestRegressor(100)])
+def test_an_interval_of_counts_stays_at_or_above_zero(model):
     rng = np.random.default_rng(0)
     X = rng.random((2000, 2))
     y = rng.poisson(2 * X[:, 0])
-    low, high = BoostRegressor(loss="poisson").fit(X[:1000], y[:1000]).predict_interval(X[1000:]).T
+    low, high = model.fit(X[:1000], y[:1000]).predict_interval(X[1000:]).T
     assert low.min() == 0
     assert ((low <= y[1000:]) & (y[1000:] <= high)).mean() > 0.86
 

@@ -12,7 +12,7 @@ from model_file.mutations import SAVED, fuzz, pack, unpack
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
-from sapwood import BoostRegressor, InputError, compare, load
+from sapwood import BoostRegressor, InputError, compare, load, report
 from sapwood.estimators.notes import kept_comparison
 
 
@@ -140,6 +140,7 @@ def test_a_stored_comparison_is_checked_and_other_notes_are_the_users(task, tmp_
         with pytest.raises(InputError, match="notes_"):
             model.save(tmp_path / "model")
     model.notes_ = {"comparison": "better than last year's"}
+    report(model, *mixed_table(100, task), tmp_path / "report.html")
     assert kept_comparison(model.notes_) == kept_comparison({"comparison": {"mine": 1}}) == {}
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").notes_ == model.notes_

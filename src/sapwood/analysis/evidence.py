@@ -14,6 +14,7 @@ from sapwood.analysis.problem import Problem
 from sapwood.analysis.splits import BASELINE_ROWS, HELD_SHARE, Split, folds, hold_out, thinned
 from sapwood.analysis.stages import as_forecast, kept_predictions
 from sapwood.estimators.boost import Boost
+from sapwood.estimators.notes import kept_comparison
 from sapwood.estimators.tree import Tree
 
 _SCORED_ROWS, _REFITTED_ROWS = 100_000, 5_000
@@ -86,7 +87,7 @@ def _baselines(model: Any, problem: Problem) -> dict[str, Any]:
 
 def compared_scores(model: Any) -> dict[str, Score]:
     """Return the scores that were stored with a model, if a comparison chose it."""
-    comparison = getattr(model, "notes_", {}).get("comparison")
+    comparison = kept_comparison(getattr(model, "notes_", {}))
     if not comparison or comparison["winner"]["loss"] is None:
         return {}
     key, scores = "rmse" if comparison["task"] == "regression" else "error_rate", {}

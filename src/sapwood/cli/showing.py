@@ -1,6 +1,5 @@
 """``show``: a saved model on the screen."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sapwood.cli.outputs import check_outputs, save_plot
 from sapwood.cli.verdict import say_error
 from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
+from sapwood.estimators.notes import kept_comparison
 from sapwood.estimators.storage import load
 from sapwood.estimators.tree import Tree
 from sapwood.views.results import printable
@@ -30,8 +30,7 @@ def show(path: str, rules: bool, leaves: int | None, plot: str | None, as_json: 
         screen.say_json(model_facts(model) | ({"rules": model.rules()} if isinstance(model, Tree) else {}))
         return
     screen.say(model.summary())
-    with suppress(LookupError, TypeError, ValueError, AttributeError):  # a model's notes may hold anything, or nothing
-        comparison = model.notes_["comparison"]
+    if comparison := kept_comparison(model.notes_):
         screen.say()
         say_error(comparison)
     say_importance(model)
@@ -61,7 +60,7 @@ def model_facts(model: Estimator) -> dict[str, Any]:
         "leaves": model.ensemble_.trees.is_leaf.sum(),
         "importance": _importance(model),
         "ranking": ranking and ranking.table,
-        "comparison": model.notes_.get("comparison"),
+        "comparison": kept_comparison(model.notes_) or None,
     }
 
 

@@ -135,4 +135,5 @@ def _refuse_missing(vector: np.ndarray, what: str) -> None:
     else:
         missing = vector != vector
     if missing.any():
-        raise InputError(f"{what} is missing (NaN) in {missing.sum():,} rows, first in row {missing.argmax()}.")
+        where = f"in {missing.sum():,} rows, first in row {missing.argmax()}"
+        raise InputError(f"{what} is missing (NaN) {where}. Drop those rows, or fill them in.")

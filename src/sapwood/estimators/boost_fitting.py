@@ -128,7 +128,10 @@ def calibrate_intervals(problem: Problem, result: Fitted, seed: int) -> Calibrat
     # covered up to 93%. The part of the loss that more rows remove is taken as half the gap to the training loss.
     train_loss, held_loss, _ = result.history[-1]
     gap = 1 - train_loss / held_loss if 0 <= train_loss < held_loss else 0.0
-    return found and found._replace(scores=found.scores * np.sqrt(1 - min(result.refit_share, 0.25) * gap / 2))
+    shrink = np.sqrt(1 - min(result.refit_share, 0.25) * gap / 2)
+    return found and found._replace(
+        scores=found.scores * shrink, is_signed=found.is_signed or bool(problem.offset.any())
+    )
 
 
 def _fit_sizes(seed: int, sizes: Training) -> tuple[Ensemble, np.ndarray]:

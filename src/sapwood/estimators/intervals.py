@@ -16,7 +16,7 @@ from sapwood.data.table import Table
 from sapwood.data.training import Training
 from sapwood.errors import InputError
 from sapwood.estimators.curves import Curves, fit_curves
-from sapwood.estimators.parameters import NOT_NEGATIVE, check, number
+from sapwood.estimators.parameters import FLAG, NOT_NEGATIVE, check, number
 from sapwood.kernels.threads import spans
 from sapwood.model.checks import check_ensemble, require, require_vector
 from sapwood.model.ensemble import Ensemble
@@ -41,6 +41,7 @@ class Calibration(NamedTuple):
     intercept: float = 0.0
     divisor: float = 1.0
     shift: Curves | None = None  # of the table's columns and the guides, which then include the spread
+    is_signed: bool = True  # unless many targets were seen and none was negative
 
     def size_model(self, schema: Schema) -> Ensemble | None:
         if self.trees is None:
@@ -62,7 +63,8 @@ class Calibration(NamedTuple):
             shift = self.shift.at(_reader(table, guides))
         if sizes := self.size_model(model.schema):
             half *= np.maximum(sizes.raw(_widen(table, self.columns, guides), threads)[:, 0], _FLOOR)
-        return prediction[:, None] + np.column_stack([np.minimum(shift - half, 0), np.maximum(shift + half, 0)])
+        low = prediction + shift - half if self.is_signed else np.maximum(prediction + shift - half, 0)
+        return np.column_stack([np.minimum(low, prediction), np.maximum(prediction + shift + half, prediction)])
 
 
 def restore_calibration(saved: dict[str, Any] | None, schema: Schema) -> Calibration | None:
@@ -77,6 +79,7 @@ def restore_calibration(saved: dict[str, Any] | None, schema: Schema) -> Calibra
     require_vector(found.columns, np.int64, None, "the calibration")
     require(found.scores.size and 0 <= found.scores.min() <= found.scores.max() < np.inf, "the calibration is wrong")
     require(np.isin(found.columns, np.arange(len(schema.columns))).all(), "the calibration names an unknown column")
+    check("is_signed", found.is_signed, FLAG)
     check("mean_size", found.mean_size, NOT_NEGATIVE)
     if found.shift:
         found.shift.check(len(schema.columns) + 2)
@@ -113,7 +116,9 @@ def calibrate(
     scores[np.sign(residuals) * np.sign(residuals - shifts) < 0] = 0  # between the prediction and the centre
     order = np.argsort(scores)
     shares = np.cumsum(weight[order]) / (weight.sum() + weight.mean())
-    found = Calibration(scores[order], shares, mean_size, columns, None, shift=shift)
+    found = Calibration(
+        scores[order], shares, mean_size, columns, None, shift=shift, is_signed=bool(y.min() < 0 or not is_modelled)
+    )
     if sizes is None:
         return found
     return found._replace(trees=sizes.trees, intercept=float(sizes.intercept[0]), divisor=sizes.divisor)

@@ -28,8 +28,8 @@ class LeafTargets(NamedTuple):
         require_vector(self.weights, np.float64, self.targets.size, "the list of weights")
         sizes, leaves = trees.rows[trees.starts[:-1]].astype(np.int64), trees.is_leaf
         require_vector(self.members, np.uint32, sizes.sum(), "the list of members")
-        ends = trees.nodes["child"][leaves].astype(np.int64) + trees.rows[leaves]
-        require(trees.rows.all() and (ends <= sizes[trees.tree_of_node[leaves]]).all(), "a leaf's members are wrong")
+        ends = np.maximum.reduceat((trees.nodes["child"].astype(np.int64) + trees.rows) * leaves, trees.starts[:-1])
+        require(trees.rows.all() and (ends <= sizes).all(), "a leaf's members are wrong")
         require(self.members.max() < self.targets.size and (self.weights > 0).all(), "a member is unknown")
 
 

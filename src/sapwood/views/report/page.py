@@ -11,6 +11,7 @@ from sapwood.analysis.explain.inputs import rows_text
 from sapwood.analysis.findings import Findings
 from sapwood.analysis.result import figure
 from sapwood.estimators.base import Estimator
+from sapwood.estimators.notes import kept_comparison
 from sapwood.estimators.tree import Tree
 from sapwood.views.importance_plots import ranking_height
 from sapwood.views.report import words
@@ -52,7 +53,7 @@ def write_page(found: Findings) -> str:
         size=size_text(model),
         is_tree=isinstance(model, Tree),
         is_number=found.problem.classes is None,
-        comparison=model.notes_.get("comparison"),
+        comparison=kept_comparison(model.notes_),
         error_text=partial(words.error_text, found),
         rows_text=rows_text,
         plots=_plots(found),

@@ -10,6 +10,7 @@ from sapwood.analysis.findings import Findings
 from sapwood.analysis.result import figure
 from sapwood.data.column import Column
 from sapwood.data.frames import is_pandas
+from sapwood.estimators.notes import kept_comparison
 from sapwood.estimators.tree import Tree
 from sapwood.views.conditions import children, listing, value_text
 from sapwood.views.outline import Outline
@@ -54,7 +55,7 @@ def verdict(found: Findings) -> list[str]:
 
 def _guess(found: Findings) -> str:
     """Name the constant. A comparison by an absolute or pinball loss stores a quantile's error, not the mean's."""
-    metric = found.model.notes_.get("comparison", {}).get("metric", "")
+    metric = kept_comparison(found.model.notes_).get("metric", "")
     if found.problem.classes is not None:
         return "the commonest class"
     return "one number" if "absolute" in metric or "pinball" in metric else "the average"
