@@ -36,7 +36,7 @@ def gather(typing: Any, source: Any, indices: Any) -> Any:
 
 @intrinsic
 def permute(typing: Any, table: Any, indices: Any) -> Any:
-    """Look up a vector by the low bits of indices as wide, which are below 128.
+    """Look up a vector by the low bits of indices as wide. With AVX2 alone, one from 128 up gives 0.
 
     The vector has ``BYTE_ENTRIES`` bytes or, with AVX-512 only, 128 bytes of wider lanes.
     """

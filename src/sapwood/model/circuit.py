@@ -10,6 +10,7 @@ Bit ``b`` of a row's leaf is the parity of ``past`` at the multiples of ``2**b``
 same way round: the bits of its code give ``past`` for its cuts. Those about a category are looked up by its code.
 """
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from sapwood.data.bins import locate
 from sapwood.kernels.compile import i64, inline, kernel, u64
 from sapwood.kernels.lookup import BYTE_ENTRIES, HAS_AVX512, permute
 from sapwood.kernels.machine import bit_length, retyped
-from sapwood.kernels.memory import aligned
 from sapwood.kernels.simd import load, resize, splat, store, where
 from sapwood.model.features import Features, read_feature
 from sapwood.model.leaf_sums import add_numbers, add_vectors
@@ -41,19 +41,24 @@ class _Room(NamedTuple):
 
 def add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out: np.ndarray) -> None:
     """Write the sums of the trees for the rows of ``out``, which begin at row ``start`` of the layout."""
-    room = _Room(
-        aligned((_BAND, ROWS), np.float64),
-        aligned(ROWS, np.uint32),
-        aligned((GROUP, 16 * WORDS), np.int64),
-        aligned(plan.n_masks * WORDS, np.int64),
-        aligned((len(plan.questions.masks) + 8) * WORDS, np.int64),
-        aligned(_APART * max(out.shape[1], plan.values.shape[0] * plan.values.shape[2]), np.float64),
-    )
-    _add_sums(plan, layout, features, start, out, room)
+    _add_sums(plan, layout, features, start, out, _new_room(plan, out.shape[1]))
+
+
+def _new_room(plan: Plan, n_outputs: int) -> _Room:
+    """Cut the room from one array, on whole cache lines. While a thread makes its room, the others wait for the GIL."""
+    masks = GROUP * 16, plan.n_masks, len(plan.questions.masks) + 8
+    n_sums = _APART * max(n_outputs, plan.values.shape[0] * plan.values.shape[2])
+    sizes = _BAND * ROWS, ROWS // 2, *(count * WORDS for count in masks), n_sums
+    words = np.empty(sum(sizes) + 8, np.int64)
+    bounds = pairwise(accumulate(sizes, initial=-words.ctypes.data % 64 // 8))
+    x, codes, planes, past, answers, sums = (words[start:stop] for start, stop in bounds)
+    x, planes = x.view(float).reshape(_BAND, ROWS), planes.reshape(GROUP, -1)
+    return _Room(x, codes.view(np.uint32), planes, past, answers, sums.view(float))
 
 
 @kernel
 def _add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out: np.ndarray, room: _Room) -> None:
+    store(room.past, 0, splat(i64(0), WORDS))
     store(room.past, WORDS, splat(i64(-1), WORDS))
     for first in range(0, out.shape[0], ROWS):
         count = min(ROWS, out.shape[0] - first)

@@ -40,7 +40,7 @@ def slice_up(values: np.ndarray) -> np.ndarray:
 
 @inline
 def add_sliced(slices: np.ndarray, count: int, indices: np.ndarray, sums: np.ndarray) -> None:
-    """Add to each sum the float, of the first ``count``, that its byte points at."""
+    """Add to each sum the float, of the first ``count``, that its byte points at. Reads 64 bytes too many."""
     if count <= ENTRIES:  # with a constant count, the loops over the tables unroll
         _add(slices, ENTRIES, indices, sums)
     elif count <= 2 * ENTRIES:
@@ -51,14 +51,20 @@ def add_sliced(slices: np.ndarray, count: int, indices: np.ndarray, sums: np.nda
 
 @inline
 def _add(slices: np.ndarray, count: int, indices: np.ndarray, sums: np.ndarray) -> None:
+    ahead = _dealt(load(indices, 0, _STRIDE))
     for i in range(0, sums.size, _STRIDE):
-        some = load(indices, i, _STRIDE)
-        dealt = view(settled(_deal(some, some)), _SLICE)
-        if HAS_AVX512:  # a register for each byte of the lanes, as shifts are quicker than shuffles
-            four = _four_times(dealt, dealt)
-            dealt = four >> (lane_numbers(four) >> 4 << 3)
+        dealt, ahead = ahead, _dealt(load(indices, i + _STRIDE, _STRIDE))  # or all that follows would wait for it
         found = _zip_halves(_half(slices, 0, count, dealt), _half(slices, 1, count, dealt))
         store(sums, i, load(sums, i, _STRIDE) + view(found, np.float64))
+
+
+@inline
+def _dealt(indices: np.ndarray) -> np.ndarray:
+    dealt = view(settled(_deal(indices, indices)), _SLICE)
+    if not HAS_AVX512:
+        return dealt
+    four = _four_times(dealt, dealt)  # a register for each byte of the lanes, as shifts are quicker than shuffles
+    return four >> (lane_numbers(four) >> 4 << 3)
 
 
 @inline
@@ -73,8 +79,11 @@ def _half(slices: np.ndarray, half: int, count: int, indices: np.ndarray) -> np.
 
 @inline
 def _slice(slices: np.ndarray, k: int, count: int, indices: np.ndarray) -> np.ndarray:
-    found = permute(load(slices, k * ENTRIES, ENTRIES), indices)
+    found = permute(load(slices, k * ENTRIES, ENTRIES), indices if HAS_AVX512 else indices + 112)
     for first in range(ENTRIES, count, ENTRIES):
         table = load(slices, first * _N_SLICES + k * ENTRIES, ENTRIES)
-        found = where(indices & 256 - ENTRIES == first, permute(table, indices), found)
+        if HAS_AVX512:
+            found = where(indices & 256 - ENTRIES == first, permute(table, indices), found)
+        else:  # another table's indices reach 128, and an "or" is twice as quick as a choice
+            found = found | permute(table, (indices ^ first) + 112)
     return found
