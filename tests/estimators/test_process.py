@@ -123,7 +123,7 @@ def test_a_failed_save_leaves_the_earlier_file(failure, tmp_path, monkeypatch):
     def fail(*_, **__):
         raise failure
 
-    monkeypatch.setattr(np, "save", fail)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fail)
     with pytest.raises(InputError if isinstance(failure, OSError) else KeyboardInterrupt):
         model.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

@@ -7,8 +7,8 @@ Without Numba's reference counts (``_nrt=False``) they compile faster and slicin
 import gc
 import hashlib
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,6 +31,9 @@ u32: Any = np.uint32
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Kernels have no inner functions, array expressions or references to free, but looking for those takes Numba's time.
+_IDLE_PASSES = {"inline_closure_likes", "inline_inlinables", "inline_overloads", "nopython_rewrites", "ir_legalization"}
+_CALL_TYPES: dict[Any, Any] = {}
 
 
 def kernel(function: Callable[..., Any]) -> Compiled:
@@ -91,16 +94,41 @@ class _ForPython(Compiler):
     def define_pipelines(self) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0].name() not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()  # compiling makes millions of objects, and searching them for cycles took a sixth of its time
-        try:
+        with _hurrying(self.state.typingctx):
             return super().compile_extra(function)
-        finally:
-            if was_enabled:
-                gc.enable()
+
+
+@contextmanager
+def _hurrying(typing: Any) -> Iterator[None]:
+    """Spare the compiler two chores, which each took a tenth of its time or more. It holds Numba's lock meanwhile.
+
+    It makes millions of objects, which need no search for cycles; and it works out the same call's type many times.
+    """
+    if "resolve_function_type" in vars(typing):  # a caller is being compiled
+        yield
+        return
+    resolve, was_enabled = typing.resolve_function_type, gc.isenabled()
+
+    def remembered(function: Any, args: Any, keywords: Any) -> Any:
+        if isinstance(function, str):  # takes constants as well as types
+            return resolve(function, args, keywords)
+        key = function, tuple(args), tuple(dict(keywords).items())
+        return _CALL_TYPES.get(key) or _CALL_TYPES.setdefault(key, resolve(*key[:2], keywords))
+
+    typing.resolve_function_type = remembered
+    gc.disable()
+    try:
+        yield
+    finally:
+        del typing.resolve_function_type
+        if was_enabled:
+            gc.enable()
 
 
 class _ForLinking(_ForPython):
@@ -127,6 +155,11 @@ class _Cache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), source_digest(Path(self._py_func.__code__.co_filename)))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, for 0.2 s. Code that allocates nothing needs none."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the next process time, not this one its result

@@ -20,7 +20,7 @@ from sapwood.kernels.crowding import Crowding
 from sapwood.kernels.threads import abandon, check_cancelled, run_together
 from sapwood.model.nodes import Trees, empty_trees, join_trees
 
-_CALL = 150_000_000  # cells' worth of work between returns to Python: about 0.1 s
+_CALL = 300_000_000  # cells' worth of work between returns to Python: about 0.1 s
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,7 @@ class Booster:
             check_cancelled()
             if self._relay.is_alone and (size := self._crowding.threads()) != self._size:  # waiting looks like crowding
                 self._resize_teams(size)
-            shorter = max(0, 6 - self._calls) if len(self._desks) > 1 else 0  # a new team may turn out to be crowded
+            shorter = max(0, 6 - 2 * self._calls) if len(self._desks) > 1 else 0  # a new team may be crowded
             count = max(1, self.rounds_per_call >> shorter)
             if not self._relay.is_alone:  # the processes must agree, whatever their threads
                 count = 1 if isinstance(self._task.loss, Custom) else rates.size

@@ -19,7 +19,7 @@ from sapwood.kernels.scatter import STRIDE, add_by_code
 from sapwood.kernels.simd import lane, load, shuffler, splat, store
 
 COUNT_BITS, H_BITS = 12, 25  # of a packed cell
-AHEAD = 16  # rows; a list of them has that much room to spare
+AHEAD = 48  # rows; a list of them has that much room to spare
 _LAST, _FRONT, _BACK = shuffler(*[7] * 8), shuffler(0, 1), shuffler(2, 3)
 
 # How cells are kept. With COUNTED every `h` is 1, so the count stands for it and `g` keeps all its digits.
