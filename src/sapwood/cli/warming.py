@@ -33,6 +33,7 @@ def warmup() -> None:
                 model = make_models([family], y is not signal, {})[family].fit(X, y)
                 model.save(path := Path(folder, "model"))
                 _use(sapwood.load(path), X, y)
+        sapwood.BoostRegressor(1).fit(np.eye(_ROWS), signal)  # dummies
     screen.say("Every kernel is compiled. Later runs start at once.")
 
 

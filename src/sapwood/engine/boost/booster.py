@@ -84,9 +84,8 @@ class Booster:
         self._scores, self._given = new_scores(self._data.y.size, settings, self._objective, self.n_outputs)
         self._scores[:, :, : task.y.size] = task.start
         self._form_teams(threads)
-        cost = self.trees_per_round * (
-            4 * n * (inputs.columns.size + 8 * self._width) + 4 * most * count_cells(inputs.columns)
-        )
+        row_bytes = inputs.by_row.dense.shape[1] + 2 * inputs.by_row.entries.size // max(role.size, 1)
+        cost = self.trees_per_round * (4 * n * (row_bytes + 8 * self._width) + 4 * most * count_cells(inputs.columns))
         self.rounds_per_call = 1 if isinstance(task.loss, Custom) else max(1, _CALL * len(self._desks) // cost)
         self._crowding = Crowding(threads)
         self._parts: list[Trees] = []

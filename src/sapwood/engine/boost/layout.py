@@ -8,10 +8,11 @@ lists only its other codes, and the usual code gets whatever is left of the node
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
 
-from sapwood.kernels.compile import kernel, u32, u64
+from sapwood.kernels.compile import kernel, u64
+from sapwood.kernels.machine import trailing_zeros
 from sapwood.kernels.scatter import TILE
+from sapwood.kernels.simd import bits, load
 from sapwood.kernels.threads import spans, thread_map
 
 SPARSE, ALONE, HIGH, LOW = range(4)
@@ -27,7 +28,7 @@ PLACE = np.dtype(
     ]
 )
 _ENTRY_COST, _LIST_COST = 4, 32  # of a listed code and of a row's list, in bytes of a dense row
-_SAMPLE = 255  # rows
+_SAMPLE, _RUN = 255, 4096  # rows
 _PAIRED_ROWS = 10_000  # with fewer, parting a pair's histogram costs more than sharing saves
 
 
@@ -59,7 +60,7 @@ def lay_out(by_column: np.ndarray, n_bins: np.ndarray, n_rows: int, threads: int
     dense = np.zeros((n, leaders.size), np.uint8)
     runs = spans(n, 256 + (1 << 20) // (leaders.size + 1))
     thread_map(lambda run: _transpose(by_column, places, *run, dense), runs, threads)
-    lists = _list_unusual(by_column[:, :n_rows], places) if is_sparse.any() else ((), ())
+    lists = _list_unusual(by_column, places, n_rows, threads) if is_sparse.any() else ((), ())
     return ByRow(places, dense, np.asarray(lists[0], np.int64), np.asarray(lists[1], np.uint32), int(sizes.sum()))
 
 
@@ -82,14 +83,29 @@ def _pair(by_column: np.ndarray, n_bins: np.ndarray, places: np.ndarray, leader:
                     break
 
 
-def _list_unusual(by_column: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, cells = [], []
-    for j in np.flatnonzero(places["kind"] == SPARSE):
-        rows.append(np.flatnonzero(by_column[j] != np.uint8(places[j]["usual"])).astype(np.int32))
-        cells.append(by_column[j, rows[-1]] + u32(places[j]["cell"]))
-    ends = np.cumsum([0, *map(len, rows)])
-    lists = csc_array((np.concatenate(cells), np.concatenate(rows), ends), (by_column.shape[1], len(rows))).tocsr()
-    return lists.indptr, lists.data
+def _list_unusual(by_column: np.ndarray, places: np.ndarray, n_rows: int, threads: int) -> tuple[np.ndarray, ...]:
+    """Return ``starts`` and ``entries``. A first pass counts each row's entries, and a second writes them."""
+    ends, runs = np.zeros(by_column.shape[1] + 2, np.int64), spans(n_rows, _RUN)
+    thread_map(lambda run: _note_unusual(by_column, places, *run, ends[2:], np.empty(0, np.uint32)), runs, threads)
+    entries = np.empty(np.cumsum(ends, out=ends)[-1], np.uint32)
+    thread_map(lambda run: _note_unusual(by_column, places, *run, ends[1:], entries), runs, threads)
+    return ends[:-1], entries
+
+
+@kernel
+def _note_unusual(
+    by_column: np.ndarray, places: np.ndarray, start: int, stop: int, ends: np.ndarray, entries: np.ndarray
+) -> None:
+    """Move each row's end on by its unusual codes, and write those there if there is room."""
+    for j in range(places.size):
+        for first in range(start, stop if places[j].kind == SPARSE else start, 64):
+            codes = load(by_column[j], first, 64)
+            unusual = bits(codes != places[j].usual) & ~(-1 << (stop - first) if stop - first < 64 else 0)
+            while unusual:
+                row, unusual = u64(first + trailing_zeros(unusual)), unusual & (unusual - 1)
+                if entries.size:
+                    entries[u64(ends[row])] = places[j].cell + by_column[j, row]
+                ends[row] += 1
 
 
 @kernel

@@ -25,7 +25,9 @@ def add_up_sparse(
         row, ahead = i64(desk.rows[i]), i64(desk.rows[u64(i + AHEAD)])
         prefetch(starts, ahead)
         prefetch(cells, 2 * ahead if data.packing == WHOLE else ahead)
-        prefetch(entries, starts[desk.rows[u64(min(i + AHEAD // 2, n_rows - 1))]])
+        nearer = desk.rows[u64(min(i + AHEAD // 2, n_rows - 1))]
+        prefetch(entries, starts[nearer])
+        prefetch(entries, starts[nearer + 1] - 1)
         if data.packing == WHOLE:
             cell = load(cells, 2 * row, 2)
         else:
@@ -40,5 +42,8 @@ def add_up_sparse(
             for code in range(data.columns[desk.drawn[d]].n_bins + 1):
                 rest -= load(sparse, 2 * (place.cell + code), 2)
             store(sparse, 2 * (place.cell + place.usual), rest)
+    for d in range(first, stop):  # in the loop above, these wide loads would wait for its narrow stores
+        place = places[desk.drawn[d]]
+        if place.kind == SPARSE:
             sums = running_sums(out, desk.offsets, d, desk.running.score)
             run_up(sparse, place.cell + 1, sums.g.size, sums)
