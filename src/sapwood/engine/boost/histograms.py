@@ -14,7 +14,7 @@ from sapwood.engine.boost.layout import ALONE, LOW, SPARSE
 from sapwood.engine.boost.state import Data, Desk
 from sapwood.engine.scan import Running, run_up, run_up_lanes
 from sapwood.kernels.compile import Record, i64, inline, routine, u64
-from sapwood.kernels.machine import address_of, prefetch
+from sapwood.kernels.machine import address_of, peek, prefetch, prefetch_address
 from sapwood.kernels.scatter import STRIDE, add_by_code
 from sapwood.kernels.simd import lane, load, shuffler, splat, store
 
@@ -52,7 +52,7 @@ def add_up_dense(
         if data.packing == WHOLE:
             reached = _fill(data.by_row.dense, cells, desk.rows, n_rows, tile, desk.scratch)
         else:
-            reached = _fill_packed(data.by_row.dense, cells, data.packing, desk.rows, done, n_rows, tile, desk.scratch)
+            reached = done + _fill_packed(data, cells, desk.rows[done:n_rows], tile, desk.scratch)
         for d in range(first, stop):
             place = data.by_row.places[desk.drawn[u64(d)]]
             if place.kind == SPARSE:
@@ -113,6 +113,16 @@ def _take_digit(counters: np.ndarray, place: Record, size: int, out: np.ndarray)
             out[u64(first + size * high + size - 1)] += lane(pair, 1)
 
 
+@inline
+def _fetch(first: int, span: int, is_unbroken: bool) -> None:
+    """Start fetching a tile's bytes of a row. Where a third of the columns or more are drawn, that is all of them."""
+    prefetch_address(first)
+    prefetch_address(first + span)
+    if not is_unbroken and span > 64:
+        prefetch_address(first + 64)
+        prefetch_address(first + min(span, 128))
+
+
 @routine
 def _fill(
     by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, n_rows: int, tile: np.ndarray, scratch: np.ndarray
@@ -120,45 +130,48 @@ def _fill(
     width, first, last = by_row.shape[1], i64(tile[0]), i64(tile[tile.size - 1])
     for i in range(n_rows):
         row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + AHEAD)])
-        prefetch(by_row, ahead * width + first)
-        prefetch(by_row, ahead * width + last)
+        _fetch(address_of(by_row) + ahead * width + first, last - first, False)
         prefetch(cells, 2 * ahead)
         add_by_code(scratch, load(cells, 2 * row, 2), address_of(by_row) + row * width, tile, tile.size)
     return n_rows
 
 
-@routine
-def _fill_packed(
-    by_row: np.ndarray,
-    cells: np.ndarray,
-    packing: int,
-    rows: np.ndarray,
-    start: int,
-    stop: int,
-    tile: np.ndarray,
-    scratch: np.ndarray,
-) -> int:
-    """Add as many of ``rows[start:stop]`` as the scratch histogram is sure to hold, and return where they end."""
-    width, first, last = by_row.shape[1], i64(tile[0]), i64(tile[tile.size - 1])
-    is_unbroken = True
+@inline
+def _fill_packed(data: Data, cells: np.ndarray, rows: np.ndarray, tile: np.ndarray, scratch: np.ndarray) -> int:
+    """Add as many of the rows as the scratch histogram is sure to hold, and return their number."""
+    codes, width, first = address_of(data.by_row.dense), data.by_row.dense.shape[1], i64(tile[0])
+    below_g, rows, is_unbroken = (1 << fields(data.packing)[0]) - 1, rows[: (1 << COUNT_BITS) - 1], True
     for k in range(tile.size):
         is_unbroken &= tile[k] == first + k
-    h_room = (1 << fields(packing)[0]) - 1
-    g_room, below_g, stop = (1 << 63) - 1 - h_room, h_room, min(stop, start + (1 << COUNT_BITS) - 1)
-    for i in range(start, stop):
-        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + AHEAD)])
-        prefetch(by_row, ahead * width + first)
-        prefetch(by_row, ahead * width + last)
+    if is_unbroken:  # one load a cell fewer
+        return _add_packed(codes + first, width, cells, below_g, rows, None, tile.size, scratch)
+    return _add_packed(codes, width, cells, below_g, rows, tile, tile.size, scratch)
+
+
+@routine
+def _add_packed(
+    codes: int,
+    width: int,
+    cells: np.ndarray,
+    below_g: int,
+    rows: np.ndarray,
+    tile: np.ndarray | None,
+    n_bytes: int,
+    scratch: np.ndarray,
+) -> int:
+    g_room, h_room, first, span = (1 << 63) - 1 - below_g, below_g, codes, n_bytes - 1
+    if tile is not None:
+        first, span = codes + tile[0], i64(tile[n_bytes - 1]) - i64(tile[0])
+    for i in range(rows.size):
+        row, ahead = i64(rows[u64(i)]), i64(peek(address_of(rows) + 4 * (i + AHEAD), np.uint32))
+        _fetch(first + ahead * width, span, tile is None)
         prefetch(cells, ahead)
-        cell, codes = cells[u64(row)], address_of(by_row) + row * width
+        cell = cells[u64(row)]
         g_room, h_room = g_room - abs(cell), h_room - (cell & below_g)
         if g_room | h_room < 0:
             return i
-        if is_unbroken:  # one load a cell fewer
-            add_by_code(scratch, cell, codes + first, None, tile.size)
-        else:
-            add_by_code(scratch, cell, codes, tile, tile.size)
-    return stop
+        add_by_code(scratch, cell, codes + row * width, tile, n_bytes)
+    return rows.size
 
 
 @inline
