@@ -79,7 +79,7 @@ def place_bins(
 def code_rows(table: Table, bins: Codes, threads: int) -> Codes:
     """Code a table by bins that are already placed."""
     p, codes = table.n_columns, _with_room(bins, table.n_rows)
-    threads = threads if table.n_rows * p > 50_000 else 1
+    threads = threads if table.n_rows * p > 250_000 else 1
     bands, block = [(0, p)], BLOCK
     if bins.edges.size > _SHORT_SEARCH * p:  # few columns at a time, whose edges stay in the cache
         bands, block = spans(p, 1 + _CACHED_EDGES * p // bins.edges.size), 8 * BLOCK
