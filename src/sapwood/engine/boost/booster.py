@@ -9,12 +9,13 @@ import numpy as np
 from sapwood.data.codes import pad
 from sapwood.engine.boost.carrying import may_carry
 from sapwood.engine.boost.cells import LIGHT, choose_cells
+from sapwood.engine.boost.grid import count_cells
 from sapwood.engine.boost.inputs import Inputs
 from sapwood.engine.boost.losses import Custom, Loss
 from sapwood.engine.boost.relay import Relay
 from sapwood.engine.boost.rounds import run_rounds
 from sapwood.engine.boost.state import HELD_OUT, TRAINS, Data, Settings
-from sapwood.engine.boost.team import count_cells, new_scores, new_teams
+from sapwood.engine.boost.team import hand_over, new_scores, new_teams, take_over
 from sapwood.errors import InputError
 from sapwood.kernels.crowding import Crowding
 from sapwood.kernels.threads import abandon, check_cancelled, run_together
@@ -131,14 +132,10 @@ class Booster:
         self._size, self._calls = threads, 0
 
     def _resize_teams(self, threads: int) -> None:
-        leads = self._desks[:: len(self._desks) // len(self._teams)]
-        scales = [leads[k % len(leads)].scales[k] for k in range(self.trees_per_round)]
-        carried, root = leads[0].carried, self._teams[0].histograms[0].copy()
-        del self._teams, self._desks, leads  # there may be no room for two
+        kept = hand_over(self._data, self._teams, self._desks)
+        del self._teams, self._desks  # there may be no room for two
         self._form_teams(threads)
-        self._teams[0].histograms[0] = root
-        for desk in self._desks:
-            desk.scales[:], desk.carried[:] = scales, carried
+        take_over(kept, self._data, self._teams, self._desks)
 
     def _run(self, rates: np.ndarray) -> None:
         loss, n, before = self._task.loss, self._task.y.size, None

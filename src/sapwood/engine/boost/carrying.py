@@ -5,14 +5,14 @@ sum of the leaves' histograms, each with its step times ``h`` taken from ``g``. 
 cells by their rounding alone, and it is made afresh whenever their scale changes.
 """
 
-import numpy as np
-
+from sapwood.engine.boost.grid import own_columns
 from sapwood.engine.boost.losses import SQUARED
-from sapwood.engine.boost.state import Data, Desk, Settings
+from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import as_floats, as_integers
-from sapwood.kernels.compile import routine
+from sapwood.kernels.compile import inline, routine
 from sapwood.kernels.simd import load, store
 
+_own_columns = inline(own_columns)
 _ROWS_A_LEAF = 512  # with fewer, keeping and adding every leaf's histogram costs about as much as the pass
 
 
@@ -23,18 +23,16 @@ def may_carry(kind: int, n_rows: int, settings: Settings, is_fine: bool) -> bool
 
 
 @routine
-def carry_root(
-    n_nodes: int, rate: float, columns: tuple[int, int], data: Data, histograms: np.ndarray, desk: Desk
-) -> None:
-    """Turn the first histogram, which is a leaf's, into the next root's for a run of columns."""
-    root, scales = histograms[0], desk.scales[0]
+def carry_root(thread: int, n_nodes: int, rate: float, data: Data, team: Team, desk: Desk) -> None:
+    """Turn the first histogram, which is a leaf's, into the next root's for this thread's columns."""
+    root, scales = desk.histograms[0], desk.scales[0]
     for index in range(n_nodes):
         if desk.nodes[index].left < 0:
             desk.by_leaf[desk.nodes[index].slot] = rate * desk.values[index, 0] * scales[0] / scales[1]
-    for d in range(columns[0], columns[1]):
+    for d in range(*_own_columns(thread, data.columns.size, team)):
         size = desk.offsets[d + 1] - desk.offsets[d] >> 1
         for slot in range(n_nodes // 2 + 1):
-            leaf, step = histograms[slot], desk.by_leaf[slot]
+            leaf, step = desk.histograms[slot], desk.by_leaf[slot]
             for at in range(desk.offsets[d], desk.offsets[d] + size, 8):
                 h = load(leaf, at + size, 8)
                 g = load(leaf, at, 8) - as_integers(as_floats(h >> data.count_bits) * step)

@@ -6,6 +6,7 @@ the parent's less that; each thread searches its own columns; and all take the s
 
 import numpy as np
 
+from sapwood.engine.boost.grid import own_columns
 from sapwood.engine.boost.histograms import add_up_dense, merge, running_sums, subtract
 from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.partition import list_root, split_leaf
@@ -20,7 +21,7 @@ from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import meet
 
-_padded_cells = inline(padded_cells)
+_padded_cells, _own_columns = inline(padded_cells), inline(own_columns)
 _CARRIED = -1  # in place of the number of rows to add up
 
 
@@ -37,22 +38,13 @@ def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
 
 
 @inline
-def own_columns(thread: int, n_drawn: int, team: Team) -> tuple[int, int]:
-    """Return the run of drawn columns that a thread searches: its shard's part of its band."""
-    band, shard = divmod(thread, team.n_shards)
-    first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
-    return first + (stop - first) * shard // team.n_shards, first + (stop - first) * (shard + 1) // team.n_shards
-
-
-@inline
 def grow_tree(
     thread: int, shard: tuple[int, int], key: int, terms: Terms, data: Data, settings: Settings, team: Team, desk: Desk
 ) -> int:
     """Grow from ``desk.nodes[0]``, and return the number of nodes: none if the team gave up."""
     nodes, splits, count_mask = desk.nodes, desk.splits, (1 << data.count_bits) - 1
     n_drawn = draw_columns(data, settings.tree_share, draw(key, 0), desk)
-    leaves = team.leaves[thread // team.n_shards]
-    n_nodes, small, large, n_rows = 1, 0, -1, list_root(team.used, leaves, shard, desk.rows)
+    n_nodes, small, large, n_rows = 1, 0, -1, list_root(team.used, desk.leaves, shard, desk.rows)
     if data.carries and desk.carried[0] == desk.scales[0, 0] and desk.carried[1] == desk.scales[0, 1]:
         n_rows = _CARRIED
     for turn in range(settings.max_leaves - 1 + data.carries):  # to carry, the last leaves need histograms too
@@ -85,7 +77,7 @@ def grow_tree(
         nodes[small].slot, nodes[large].slot = slot, node.slot
         n_nodes += 2
         codes, moved = data.by_column[split.column], (node.leaf, right.leaf, left_is_small)
-        n_rows = split_leaf(split, column.is_category, codes, moved, team.used, leaves, shard, desk.rows)
+        n_rows = split_leaf(split, column.is_category, codes, moved, team.used, desk.leaves, shard, desk.rows)
         if not data.carries and (turn + 2 == settings.max_leaves or not _may_split(nodes[large], settings, count_mask)):
             small = -1
     return n_nodes
@@ -156,7 +148,7 @@ def _search(
     band, shard = divmod(thread, team.n_shards)
     first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
     node, alone, is_carried = desk.nodes[small], team.n_shards == 1 and team.relay == 0, n_rows == _CARRIED
-    out = team.histograms[node.slot] if alone else team.partials[shard]
+    out = desk.histograms[node.slot] if alone else team.partials[shard]
     for at in range(desk.offsets[first], desk.offsets[first if alone else stop], 8):
         claim(out, at)
     found[0].score = found[1].score = 0.0
@@ -170,9 +162,9 @@ def _search(
             if not alone:
                 continue
         elif is_carried or pool(team, thread, HISTOGRAM):
-            a, b = own_columns(thread, n_drawn, team)
+            a, b = _own_columns(thread, n_drawn, team)
             if not is_carried:
-                merge(team.partials, team.histograms[node.slot], desk.offsets[a], desk.offsets[b])
+                merge(team.partials, desk.histograms[node.slot], desk.offsets[a], desk.offsets[b])
         else:
             return False
         _search_columns(key, small, large, a, b, n_drawn, terms, data, settings, team, desk, found)
@@ -195,13 +187,13 @@ def _search_columns(
     found: np.ndarray,
 ) -> None:
     count_mask = (1 << data.count_bits) - 1
-    small_histogram = team.histograms[desk.nodes[small].slot]
+    small_histogram = desk.histograms[desk.nodes[small].slot]
     for d in range(first, stop):
         j, start, end = i64(desk.drawn[d]), i64(desk.offsets[d]), i64(desk.offsets[d + 1])
         for child in range(1 + (large >= 0)):
             index = large if child else small
             node, node_key = desk.nodes[index], draw(key, index + 1)
-            histogram = team.histograms[node.slot]
+            histogram = desk.histograms[node.slot]
             if child:
                 subtract(histogram, small_histogram, start, end)
             if not _may_split(node, settings, count_mask) or not _may_interact(data.groups, desk.alive[index], j):

@@ -6,7 +6,7 @@ from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.carrying import carry_root
 from sapwood.engine.boost.cells import rescale, write_cells
 from sapwood.engine.boost.gradients import draw_directions, fill_block, fill_probabilities, project_block
-from sapwood.engine.boost.grower import grow_tree, own_columns
+from sapwood.engine.boost.grower import grow_tree
 from sapwood.engine.boost.histograms import COUNTED, ROUNDED
 from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
 from sapwood.engine.boost.losses import SOFTMAX
@@ -62,8 +62,7 @@ def run_rounds(
         data.stripes[n_stripes * shard // team.n_shards],
         data.stripes[n_stripes * (shard + 1) // team.n_shards],
     )
-    per_round, leaves = desk.scales.shape[0], team.leaves[thread // team.n_shards]
-    n_trees = 0
+    per_round, n_trees = desk.scales.shape[0], 0
     for done in range(rates.size + 1):
         round_key = draw(key, first_round + done)
         if objective.kind == SOFTMAX and not _share_out(team.number * n_threads + place, data, team):
@@ -85,10 +84,9 @@ def run_rounds(
             for model in range(team.scores.shape[0]):
                 if not _fit_leaves(thread, mine, model, k, n_nodes, objective, settings, data, team, desk, quantile):
                     return False
-                _advance(mine, n_nodes, k, rates[done], data, leaves, team.scores[model], desk)
+                _advance(mine, n_nodes, k, rates[done], data, team.scores[model], desk)
                 if data.carries and model == 0:
-                    columns = own_columns(thread, data.columns.size, team)
-                    carry_root(n_nodes, rates[done], columns, data, team.histograms, desk)
+                    carry_root(thread, n_nodes, rates[done], data, team, desk)
             if thread == 0:
                 write_tree(n_nodes, n_trees, k, rates[done], scales[1] / scales[0] / scales[0], data, desk, out)
             n_trees += 1
@@ -172,7 +170,7 @@ def _fit_leaves(
     quantile: float | None,
 ) -> bool:
     """Write the nodes' values. Model 0 has the training rows; model 1, the refit, has the held-out rows too."""
-    scores, last_role, leaves = team.scores[model], TRAINS + model, team.leaves[thread // team.n_shards]
+    scores, last_role, leaves = team.scores[model], TRAINS + model, desk.leaves
     from_cells = quantile is None and model == 0 and not settings.vector_leaves
     from_cells &= not (data.carries and data.weight.size > 0)  # a carried root's rounding could swamp a light leaf
     if data.weight.size or not from_cells:
@@ -203,7 +201,6 @@ def _advance(
     k: int,
     rate: float,
     data: Data,
-    leaves: np.ndarray,
     scores: np.ndarray,
     desk: Desk,
 ) -> None:
@@ -212,4 +209,4 @@ def _advance(
     for output in range(desk.values.shape[1]):
         for index in range(n_nodes):  # a left child comes after its parent, whose number it has
             desk.by_leaf[desk.nodes[index].leaf] = rate * desk.values[index, output]
-        add_values(desk.by_leaf, leaves[start:stop], scores[k + output, start:stop])
+        add_values(desk.by_leaf, desk.leaves[start:stop], scores[k + output, start:stop])

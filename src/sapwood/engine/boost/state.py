@@ -101,16 +101,14 @@ class Team(NamedTuple):
     given: np.ndarray  # by model, output and row: probabilities; or a user's negative gradient and hessian
     cells: np.ndarray
     used: np.ndarray  # bytes with a bit for each row that this tree learns from
-    leaves: np.ndarray  # by band: each row's, in the latest tree
     sums: np.ndarray  # by stripe: SUM_G to HELD_LOSS
     peaks: np.ndarray  # by stripe: the largest |g| and h of a row
     roots: np.ndarray  # by stripe, the sum of its cells
     tallies: np.ndarray  # by stripe, output and leaf: g, h, weight and rows
     buckets: np.ndarray  # for quantiles, by thread, leaf and bucket
     spans: np.ndarray  # for quantiles, by leaf
-    histograms: np.ndarray  # one for each leaf that may yet be split, which half of them may; or all, to carry
     partials: np.ndarray  # one for each shard, if there are several
-    found: np.ndarray  # splits by turn (odd or even), thread and child
+    found: np.ndarray  # splits by turn (odd or even), thread and child, and then a page to spare
     barrier: np.ndarray
     n_shards: int
     n_bands: int
@@ -125,6 +123,8 @@ class Desk(NamedTuple):
     """One thread's own arrays."""
 
     rows: np.ndarray  # of the node whose histogram comes next
+    histograms: np.ndarray  # of its own columns: one for each leaf that may yet be split; or for all, to carry
+    leaves: np.ndarray  # of its shard's rows, in the latest tree
     nodes: np.ndarray
     splits: np.ndarray  # the best of each node
     alive: np.ndarray  # by node and interaction group

@@ -1,10 +1,12 @@
-"""The shape of the teams of threads, and the room that they work in."""
+"""The room that teams of threads work in."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sapwood.data.codes import BLOCK
+from sapwood.engine.boost.grid import choose_grid, count_cells, count_teams, own_columns
 from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.losses import GIVEN, SOFTMAX
 from sapwood.engine.boost.quantiles import N_BUCKETS
@@ -15,35 +17,7 @@ from sapwood.kernels.memory import aligned, require_memory
 from sapwood.kernels.scatter import STRIDE, TILE
 from sapwood.kernels.threads import new_barrier
 
-
-def count_cells(columns: np.ndarray) -> int:
-    """Return the cells of one histogram."""
-    return int(padded_cells(columns["n_bins"]).sum())
-
-
-def choose_grid(data: Data, threads: int) -> tuple[int, int]:
-    """Return the shards and bands of the team. Shards must merge histograms; bands repeat each other's partitions."""
-    (n_rows, p), n_cells, n_entries = data.by_row.dense.shape, count_cells(data.columns), data.by_row.entries.size
-    threads = max(1, min(threads, (n_rows * p + n_entries + 8 * n_cells) // 12_000))
-
-    def cost(grid: tuple[int, int]) -> float:
-        shards, bands = grid
-        merging = 130 * n_cells / bands if shards > 1 else 0
-        return (n_rows * (4 * math.ceil(p / bands) + 14) + 16 * n_entries) / shards + merging
-
-    return min(((shards, threads // shards) for shards in range(1, min(threads, data.positions.size) + 1)), key=cost)
-
-
-def count_teams(data: Data, leaves: int, trees_per_round: int, threads: int) -> int:
-    """Return the teams among which to share out a round's trees. The threads of one team meet at every split."""
-    n_rows, p = data.by_row.dense.shape
-    cycles = 3 * (n_rows * (p + 4) + 4 * data.by_row.entries.size + leaves * count_cells(data.columns))  # of a tree
-
-    def cost(teams: int) -> float:
-        size = threads // teams
-        return math.ceil(trees_per_round / teams) * (cycles / size + 12_000 * leaves * (size > 1))
-
-    return min(range(1, min(threads, trees_per_round, 1 + cycles * trees_per_round // 100_000) + 1), key=cost)
+_PAGE = 4096 + 64  # bytes, and a line more so that the parts start in different cache sets
 
 
 def new_scores(n_rows: int, settings: Settings, objective: Objective, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,16 +54,14 @@ def new_teams(
             given=given,
             cells=aligned(n if data.packing else 2 * n, np.int64),
             used=aligned(n // 8, np.uint8),
-            leaves=aligned((n_bands, n), np.uint8 if leaves <= 256 else np.uint16),
             sums=aligned((n_stripes, 4), np.float64),
             peaks=aligned((n_stripes, 2), np.float64),
             roots=aligned((n_stripes, 2), np.int64),
             tallies=aligned((1 if by_quantile else n_stripes, width, leaves, 4), np.float64),
             buckets=aligned((size * by_quantile, leaves, N_BUCKETS, 4), np.float64),
             spans=aligned(leaves, SPAN),
-            histograms=aligned((n_histograms, 2 * n_cells), np.int64),
             partials=aligned((n_shards, 2 * n_cells), np.int64),
-            found=aligned((2, size, 2), SPLIT),
+            found=aligned((2, size, 1 + _PAGE // SPLIT.itemsize), SPLIT),
             barrier=new_barrier(size),
             n_shards=n_shards,
             n_bands=n_bands,
@@ -100,18 +72,38 @@ def new_teams(
         for number in range(n_teams)
     ]
     shard_rows = math.ceil(n_stripes / n_shards) * int(np.diff(data.stripes).max())
-    return teams, [_new_desk(data, shard_rows, leaves, n_outputs // width, width) for _ in range(n_teams * size)]
+    desks, kind = [], np.uint8 if leaves <= 256 else np.uint16
+    for _ in teams:
+        by_row = [view[0] for _ in range(n_bands) for view in _views_apart(1, n, kind, n_shards)]
+        for own in zip(_views_apart(n_histograms, 2 * n_cells, np.int64, size), by_row, strict=True):
+            desks.append(_new_desk(data, shard_rows, *own, leaves, n_outputs // width, width))
+    return teams, desks
 
 
-def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, width: int) -> Desk:
+def _views_apart(count: int, size: int, dtype: Any, threads: int) -> list[np.ndarray]:
+    """Return a view for each of the threads that share out an array's rows in order, with a page between their parts.
+
+    A processor reads on past the end of a run, which would take a neighbour's lines from it at every split.
+    """
+    gap = _PAGE // np.dtype(dtype).itemsize
+    width = size + gap * threads * (threads > 1)
+    room = aligned(count * width + gap * threads, dtype)
+    return [room[gap * thread :][: count * width].reshape(count, width) for thread in range(threads)]
+
+
+def _new_desk(
+    data: Data, shard_rows: int, histograms: np.ndarray, by_row: np.ndarray, leaves: int, trees: int, width: int
+) -> Desk:
     return Desk(
         rows=np.empty(shard_rows + 64, np.uint32),
+        histograms=histograms,
+        leaves=by_row,
         nodes=aligned(2 * leaves, NODE),
         splits=aligned(2 * leaves, SPLIT),
         alive=np.ones((2 * leaves, len(data.groups)), np.uint8),
         drawn=aligned(data.columns.size, np.uint32),
         offsets=aligned(data.columns.size + 1, np.int64),
-        scales=aligned((trees_per_round, 2), np.float64),
+        scales=aligned((trees, 2), np.float64),
         carried=aligned(2, np.float64),
         block=aligned((8, BLOCK), np.float64),
         lots=aligned(BLOCK // 4, np.int64),
@@ -130,3 +122,26 @@ def _new_desk(data: Data, shard_rows: int, leaves: int, trees_per_round: int, wi
         values=aligned((2 * leaves, width), np.float64),
         by_leaf=aligned(leaves, np.float64),
     )
+
+
+def hand_over(data: Data, teams: list[Team], desks: list[Desk]) -> tuple[np.ndarray, ...]:
+    """Return what teams of another shape need to grow the same trees from here: the scales, and any carried root."""
+    leads = desks[:: len(desks) // len(teams)]
+    scales = np.array([leads[k % len(leads)].scales[k] for k in range(len(desks[0].scales))])
+    return scales, desks[0].carried, np.concatenate(_root_parts(data, teams[0], desks))
+
+
+def take_over(kept: tuple[np.ndarray, ...], data: Data, teams: list[Team], desks: list[Desk]) -> None:
+    scales, carried, root = kept
+    for desk in desks:
+        desk.scales[:], desk.carried[:] = scales, carried
+    for part in _root_parts(data, teams[0], desks):
+        part[:], root = root[: part.size], root[part.size :]
+
+
+def _root_parts(data: Data, team: Team, desks: list[Desk]) -> list[np.ndarray]:
+    offsets = np.cumsum([0, *2 * padded_cells(data.columns["n_bins"])])
+    runs = (own_columns(thread, data.columns.size, team) for thread in range(team.n_shards * team.n_bands))
+    return [
+        desk.histograms[0, offsets[first] : offsets[stop]] for desk, (first, stop) in zip(desks, runs, strict=False)
+    ]
