@@ -102,6 +102,32 @@ def test_a_forests_interval_leans_the_way_that_it_errs_and_holds_its_prediction(
     assert forest.predict_interval(X[:0]).shape == (0, 2)
 
 
+def test_a_forests_interval_covers_on_a_table_of_more_columns_than_rows():
+    covered = []
+    for rng in map(np.random.default_rng, range(4)):
+        X, y = rng.normal(size=(700, 1000)), rng.normal(size=700)
+        low, high = ForestRegressor(500, max_features=30).fit(X[:200], y[:200]).predict_interval(X[200:]).T
+        covered.append((low <= y[200:]) & (y[200:] <= high))
+    assert np.mean(covered) > 0.86
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(300, 1), (2000, 3)])
+def test_a_forests_interval_covers_where_many_rows_are_alike(n_rows, n_columns):
+    covered = []
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.integers(2, size=(2 * n_rows, n_columns))
+        y = X.sum(axis=1) + rng.normal(size=len(X))
+        low, high = ForestRegressor(500, random_state=0).fit(X[::2], y[::2]).predict_interval(X[1::2]).T
+        covered.append((low <= y[1::2]) & (y[1::2] <= high))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_column_that_has_all_but_underflowed_leaves_a_forests_interval_narrow():
+    X, y = sloping(600, 0)
+    X[:, 0] *= 1e-320
+    assert np.abs(ForestRegressor(200, max_features=4).fit(X[:300], y[:300]).predict_interval(X[300:])).max() < 30
+
+
 @pytest.mark.parametrize("unit", [1e-60, 1e60])
 def test_a_forests_interval_takes_any_column_and_any_unit(unit):
     X, y = sloping(300, 0)

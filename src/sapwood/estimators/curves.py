@@ -15,6 +15,7 @@ from sapwood.model.checks import require, require_vector
 
 _PIECES = 8  # of a number's curve
 _PENALTY = 3.0  # in rows, on each piece's rise and each level's effect
+_ROWS_A_PICK = 200  # for each picked column; 62 of 1,000 picked by 150 rows made 90% intervals cover 69%
 _ONE_AT_A_TIME = threading.Lock()  # the limit on threads is the whole process's
 
 Reader = Callable[[int], np.ndarray]  # of a column by its number
@@ -48,14 +49,22 @@ class Curves(NamedTuple):
 def fit_curves(
     read: Reader, columns: list[int], is_category: np.ndarray, y: np.ndarray, weight: np.ndarray, most_terms: int
 ) -> tuple[Curves, np.ndarray]:
-    """Return the curves of as many of ``columns`` as have room, and each row's sum by curves fitted without it."""
-    terms, n_terms, parts = np.ones((most_terms + 1, y.size)), 1, []
+    """Return the curves of ``columns``, and each row's sum by curves fitted without it.
+
+    If not all have room, only the first few get a curve, since a row that is left out still had a part in their order.
+    """
+    terms, n_terms = np.ones((most_terms + 1, y.size)), 1
+    parts: list[tuple[int, np.ndarray, np.ndarray, slice]] = []
     for j in columns:
         x = np.asarray(read(j), np.float64)
         knots = _place_knots(x, is_category[j])
         basis = np.eye(knots.size) if is_category[j] else np.tri(knots.size)[:, 1:]  # by knot and term
-        if knots.size < 2 or n_terms + basis.shape[1] > len(terms):
+        if knots.size < 2:
             continue
+        if n_terms + basis.shape[1] > len(terms):
+            del parts[2 + y.size // _ROWS_A_PICK :]
+            n_terms = parts[-1][-1].stop if parts else 1
+            break
         own, place = terms[n_terms : n_terms + basis.shape[1]], np.interp(x, knots, np.arange(knots.size))
         steps, is_missing = np.arange(len(own))[:, None], np.isnan(place)
         own[:] = place == steps if is_category[j] else np.clip(place - steps, 0, 1)
@@ -81,7 +90,7 @@ def _place_knots(x: np.ndarray, is_category: bool) -> np.ndarray:
     present = np.sort(x[np.abs(x) < 1e300])
     if not is_category and present.size:
         present = present[np.arange(_PIECES + 1) * (present.size - 1) // _PIECES]
-    return np.unique(present)
+    return np.unique(np.where(np.abs(present) < 1e-200, 0, present))  # or the slope between two could overflow
 
 
 def _ridge(terms: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

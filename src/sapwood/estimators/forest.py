@@ -195,12 +195,13 @@ class ForestRegressor(Regressor, Forest):
         self, training: Training, seed: int, model: Ensemble, oob: OutOfBag, members: np.ndarray
     ) -> dict[str, Any]:
         with np.errstate(invalid="ignore", divide="ignore"):
-            guides = [oob.sums[:, 0] / oob.counts]
-            if model.trees.n_trees >= TREES_FOR_A_SPREAD and training.groups is None:  # curves would learn the groups
-                deviations = np.maximum(oob.squares - oob.counts * (guides[0] - training.y) ** 2, 0)
-                guides.append(np.sqrt(deviations / np.maximum(oob.counts - 1, 1)))
+            mean = oob.sums[:, 0] / oob.counts
+        deviations = np.maximum(oob.squares - oob.counts * (mean - training.y) ** 2, 0)
+        spread = np.sqrt(deviations / np.maximum(oob.counts - 1, 1))
+        is_shifted = model.trees.n_trees >= TREES_FOR_A_SPREAD and training.groups is None  # curves would learn groups
+        guides = [mean, spread] if is_shifted else [mean]
         fit_sizes = partial(_fit_sizes, min(max(12, model.trees.n_trees // 12), 48), seed, self._threads)
-        calibration = calibrate(model, training.table, training.y, training.weight, guides, fit_sizes, seed)
+        calibration = calibrate(model, training.table, training.y, training.weight, guides, fit_sizes, seed, spread)
         return {
             "_leaf_targets": leaf_targets(training.y, training.weight, members, self._threads),
             "_calibration": calibration,

@@ -26,6 +26,7 @@ from sapwood.model.nodes import Trees
 _MOST_ROWS, _MOST_COLUMNS, _MOST_LEVELS, _MOST_TERMS = 20_000, 24, 32, 500
 _ROWS_FOR_A_MODEL = 100
 _FLOOR = 0.15  # of the mean size, below which no row's size is believed
+_BLUR = 0.5  # without it, 90% intervals covered 70% on one column of two values
 TREES_FOR_A_SPREAD = 100
 
 Guides = list[np.ndarray]
@@ -89,21 +90,34 @@ def restore_calibration(saved: dict[str, Any] | None, schema: Schema) -> Calibra
 
 
 def calibrate(
-    model: Ensemble, table: Table, y: np.ndarray, weight: np.ndarray, guides: Guides, fit: SizeModel, seed: int
+    model: Ensemble,
+    table: Table,
+    y: np.ndarray,
+    weight: np.ndarray,
+    guides: Guides,
+    fit: SizeModel,
+    seed: int,
+    spread: np.ndarray | None = None,
 ) -> Calibration | None:
-    """The guides are NaN for the rows that were not held out. Return ``None`` if none was."""
+    """The guides are NaN for the rows that were not held out. Return ``None`` if none was.
+
+    Among like rows, a lower out-of-bag prediction gives away a higher target. Noise by the trees' ``spread`` hides it.
+    """
     rows = np.flatnonzero(~np.isnan(sum(guides)) & (weight > 0))
     if not rows.size:
         return None
-    rows = np.random.default_rng([seed, 4]).choice(rows, min(rows.size, _MOST_ROWS), replace=False)
+    random = np.random.default_rng([seed, 4])
+    rows = random.choice(rows, min(rows.size, _MOST_ROWS), replace=False)
     residuals, weight, guides = y[rows] - guides[0][rows], weight[rows], [guide[rows] for guide in guides]
+    if spread is not None:
+        guides[0] += _BLUR * np.minimum(spread[rows], _BLUR * np.abs(residuals).mean()) * random.normal(size=rows.size)
     gains = np.where(model.schema.n_levels > _MOST_LEVELS, -1, model.gain_by_column())
     ranked = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains >= 0)]
     columns, is_modelled = np.sort(ranked[:_MOST_COLUMNS]), rows.size >= _ROWS_FOR_A_MODEL and residuals.any()
     table = table.take(rows) if is_modelled else table
     shift, shifts, sizes = None, np.zeros(rows.size), None
     if is_modelled and len(guides) > 1:
-        shift, shifts = _fit_shift(model, table, guides, ranked[gains[ranked] > 0], residuals, weight)
+        shift, shifts = _fit_shift(model, table, guides, ranked, residuals, weight)
     scores = np.abs(residuals - shifts)
     mean_size = float(np.average(scores, weights=weight))
     scores /= mean_size or 1.0
@@ -128,7 +142,7 @@ def _fit_shift(
     model: Ensemble, table: Table, guides: Guides, ranked: np.ndarray, residuals: np.ndarray, weight: np.ndarray
 ) -> tuple[Curves, np.ndarray]:
     """Outliers, and rows on which the trees differ, count for less."""
-    columns = [table.n_columns, table.n_columns + 1, *ranked[:_MOST_TERMS]]
+    columns = [table.n_columns, table.n_columns + 1, *ranked[: _MOST_TERMS + 1]]
     is_category = np.append(model.schema.n_levels > 0, [False, False])
     limit, doubt = np.quantile(np.abs(residuals), 0.99), guides[1] / (guides[1].mean() or 1) + 0.3
     most_terms = min(model.trees.n_trees, _MOST_TERMS)  # which keeps the cost a small share of the forest's
