@@ -63,6 +63,15 @@ def test_each_count_of_trees_is_tuned_with_the_offsets(run, claims):
     assert cells[0]["loss"] == pytest.approx(run(f"compare {line} --set n_estimators=30").json()["models"][0]["loss"])
 
 
+def test_the_exposure_may_weight_the_rows_too(run, claims):
+    train, test = claims
+    run(f"fit train.csv -t claims --exposure years {FEW} -m boost --no-holdout -o m")
+    errors = (by_library(train).predict(test, np.log(test.years)) - test.claims) ** 2
+    mse = run("evaluate m test.csv --weight years --json").json()["measures"]["mse"]["value"]
+    assert mse == pytest.approx(np.average(errors, weights=test.years))
+    assert "no column 'years'" in run("evaluate m logged.csv --weight years").err
+
+
 def test_a_model_from_python_asks_for_its_offsets(run, claims):
     by_library(claims[0]).save("m")
     assert "Add --offset COL" in run("evaluate m test.csv").err
@@ -80,9 +89,11 @@ def test_a_model_from_python_asks_for_its_offsets(run, claims):
         ("--exposure zero", "needs numbers above 0, but row 1 of 'zero' is 0"),
         ("--offset gaps --task regression", "row 1 of 'gaps' is missing"),
         ("--offset words --task regression", "row 1 of 'words' is a"),
+        ("--exposure stay", "'stay' holds times"),
     ],
 )
 def test_mistakes_are_named(run, claims, options, cause):
-    claims[0].assign(zero=range(600), gaps=[None, 1] * 300, words=["a", "b"] * 300).to_csv("t.csv", index=False)
+    table = claims[0].assign(zero=range(600), gaps=[None, 1] * 300, words=["a", "b"] * 300, stay="01:30:00")
+    table.to_csv("t.csv", index=False)
     outcome = run(f"fit t.csv -t claims {options}")
     assert outcome.status == 2 and cause in outcome.err

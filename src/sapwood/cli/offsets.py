@@ -22,6 +22,8 @@ class Offset(NamedTuple):
     def of(self, table: pd.DataFrame) -> np.ndarray:
         """Return the offsets of a table's rows."""
         column = table[self.source] if self.columns else pd.Series(self.source, table.index)
+        if column.dtype.kind in "mM":  # whose unit would depend on the file
+            raise InputError(f"{self.option} needs numbers, but {self.source!r} holds times. Give them in days, say.")
         values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
         is_logged = self.option == "--exposure"
         wrong = ~np.isfinite(values) | (is_logged & (values <= 0))

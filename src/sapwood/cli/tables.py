@@ -42,7 +42,9 @@ def batches(
 ) -> Iterator[Batch]:
     """Yield a table as a model's schema says to read it. At the end, say what the model had not seen in training."""
     columns = [column for column in schema.columns if column.kind != "ignored"]
-    extra = [*extra, *(Column(x) for x in (offset.columns if offset else ()) if x not in [c.name for c in columns])]
+    offsets, named = offset.columns if offset else [], [column.name for column in (*columns, *extra)]
+    extra = [*extra, *(Column(name) for name in offsets if name not in named)]
+    optional = [name for name in optional if name not in offsets]
     blanks = dict.fromkeys(map(str, schema.names[:1]))  # a table of no columns would have no rows to predict
     notes: list[str] = []
     unseen: Counter[str | int] = Counter()
