@@ -42,6 +42,12 @@ def test_compiling_our_kernels_shows_at_once(cell):
         assert cell.shown == [progress.COMPILING] * (function is not pytest.approx)
 
 
+def test_a_users_function_of_no_module_compiles_unnoticed(cell):
+    function = eval("lambda: 1", {})
+    cell.listener.on_start(SimpleNamespace(data={"dispatcher": SimpleNamespace(py_func=function)}))
+    assert not cell.shown
+
+
 def test_a_command_in_a_notebook_draws_no_bar(monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")

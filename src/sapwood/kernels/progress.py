@@ -27,7 +27,7 @@ class OnCompiling(event.Listener):
         self._tell = tell
 
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("sapwood."):
+        if (started.data["dispatcher"].py_func.__module__ or "").startswith("sapwood."):  # exec may leave none
             self._tell()
 
     def on_end(self, _: event.Event) -> None:
