@@ -79,6 +79,11 @@ def test_missing_words_among_text(column_file):
     assert values(read_table(column_file(["Good", "NA", ""]))["x"]) == ["Good", "NA", None]
 
 
+def test_one_note_names_all_columns_with_missing_words(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c\nred,low,up\nNA,high,null\nblue,low,NA\n")
+    assert read_with_notes(tmp_path / "t.csv")[1] == ["Read 'NA' and 'null' as missing in columns 'a', 'c'."]
+
+
 def test_rare_spellings_join_the_common_one(column_file):
     table, notes = read_with_notes(column_file(["Good"] * 8 + [" Good ", "good", "Good.", "é", "e\u0301"]))
     assert table["x"].tolist() == ["Good"] * 11 + ["é"] * 2

@@ -85,7 +85,7 @@ def _spelling_keys(texts: pa.Array) -> pa.Array:
 def categories(cells: Cells, column: Distinct, notes: list[str]) -> pa.DictionaryArray:
     """Return a text column with its levels in sorted order."""
     if cells.name not in cells.source.declared:
-        column = _without_missing_words(column, cells.name, notes)
+        column = _without_missing_words(column, cells)
     column = _without_slips(column, cells.name, notes)
     order = pc.sort_indices(column.texts).to_numpy()
     ranks = np.empty(len(order), np.int32)
@@ -94,13 +94,12 @@ def categories(cells: Cells, column: Distinct, notes: list[str]) -> pa.Dictionar
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), column.texts.take(order), safe=False)
 
 
-def _without_missing_words(column: Distinct, name: str, notes: list[str]) -> Distinct:
+def _without_missing_words(column: Distinct, cells: Cells) -> Distinct:
     missing = pc.is_in(column.texts, pa.array(MISSING_WORDS))
     if missing.true_count and _na_is_a_level(column):
         missing = pc.and_(missing, pc.not_equal(column.texts, "NA"))
     if missing.true_count:
-        words = " and ".join(map(repr, column.texts.filter(missing).to_pylist()))
-        notes.append(f"Read {words} in column {name!r} as missing.")
+        cells.source.gap_words[cells.name] = column.texts.filter(missing).to_pylist()
     return column.without(missing)
 
 

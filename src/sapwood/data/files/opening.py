@@ -40,7 +40,7 @@ def open_source(path: FilePath, options: ReadOptions) -> Iterator[Source]:
             source = _source(file, options)
             if len(source.names) > MAX_COLUMNS:
                 raise InputError(f"It has {len(source.names):,} columns, and the limit is {MAX_COLUMNS:,}.")
-            source.markers = options.missing or ()
+            source.markers, source.gap_words = options.missing or (), {}
             yield source
     except InputError as error:
         raise InputError(f"Cannot read {name}. {error}") from error.__cause__

@@ -75,6 +75,8 @@ class Source(ABC):
     declared: frozenset[str] = frozenset()
     # What the user says stands for a missing value.
     markers: Sequence[str] = ()
+    # By column of text, the words in it that were read as missing.
+    gap_words: dict[str, list[str]]
     # The decimal mark of the columns that the source converts from text, or none if its numbers never were text.
     mark = ""
 

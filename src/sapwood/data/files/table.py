@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sapwood.data.files import kinds, layout, numbers
 from sapwood.data.files.conventions import Conventions
-from sapwood.data.files.names import Headers
+from sapwood.data.files.names import Headers, listed
 from sapwood.data.files.opening import open_source
 from sapwood.data.files.source import Block, Cells, FilePath, NotConvertible, ReadOptions, Source, is_text
 from sapwood.errors import InputError
@@ -83,8 +83,17 @@ def read_columns(
         names = source.headers.names
         source.convert(at for at in wanted if names[at] not in labels and _needs_no_text(source, names[at]))
         with suppress(NotConvertible):
-            return read(source, wanted, labels, options), source.notes
-        return read(source, wanted, labels, options), source.notes
+            return read(source, wanted, labels, options), _notes(source)
+        return read(source, wanted, labels, options), _notes(source)
+
+
+def _notes(source: Source) -> list[str]:
+    """Return a source's notes, with one for all the words that were read as missing."""
+    if not source.gap_words:
+        return source.notes
+    names = [name for name in source.headers.names if name in source.gap_words]
+    words = " and ".join(dict.fromkeys(repr(word) for name in names for word in source.gap_words[name]))
+    return [*source.notes, f"Read {words} as missing in column{'s' * (len(names) > 1)} {listed(names)}."]
 
 
 def _read_whole(source: Source, wanted: list[int], labels: set[str], options: ReadOptions) -> pd.DataFrame:
