@@ -28,15 +28,17 @@ def threads():
 
 
 def start_up():
+    """Each time is the best of three."""
+
     def process(module, model, **environment):
         command = [sys.executable, "-c", SMALL_FIT.format(module, model)]
         return lambda: subprocess.run(command, env=os.environ | environment, check=True)
 
     for ours, *theirs in SMALL_MODELS:
         peer = timed(process(*theirs), repeats=3)[0]
-        with tempfile.TemporaryDirectory() as cache:
-            run = process("sapwood", ours, NUMBA_CACHE_DIR=cache)
-            cold, warm = timed(run)[0], timed(run, repeats=3)[0]
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [process("sapwood", ours, NUMBA_CACHE_DIR=f"{folder}/{cache}") for cache in range(3)]
+            cold, warm = min(timed(run)[0] for run in runs), timed(runs[0], repeats=3)[0]
         print(f"{ours}: warm {warm / peer:.2f}, cold {cold / peer:.1f} ({cold:.1f} s) of scikit-learn's {peer:.2f} s")
 
 

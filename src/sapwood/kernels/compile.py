@@ -33,6 +33,7 @@ _PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # Kernels have no inner functions, array expressions or references to free, but looking for those takes Numba's time.
 _IDLE_PASSES = {"inline_closure_likes", "inline_inlinables", "inline_overloads", "nopython_rewrites", "ir_legalization"}
+_IDLE_PASSES |= {"annotate_types"}  # for `inspect_types`, which keeps every step's objects alive
 _CALL_TYPES: dict[Any, Any] = {}
 
 

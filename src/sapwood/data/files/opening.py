@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import gzip
 import io
 import lzma
 import re
@@ -119,7 +120,7 @@ def _utf8_stream(file: Path, encoding: str) -> Iterator[IO[bytes]]:
 def _unpacked(file: Path) -> Any:
     start = _first_bytes(file)
     if start.startswith(b"\x1f\x8b"):
-        return pa.CompressedInputStream(file.open("rb"), "gzip")  # which takes two thirds of the gzip module's time
+        return gzip.open(file)
     if start.startswith(b"BZh") and start.endswith(b"1AY&SY"):
         return bz2.open(file)
     if start.startswith(b"\xfd7zXZ"):
