@@ -57,7 +57,7 @@ def test_held_out_rows_of_weight_zero_do_not_calibrate():
     close(*(BoostRegressor(5).fit(X, y, eval_set=held).predict_interval(X) for held in (padded, bare)))
 
 
-@pytest.mark.parametrize("model", [BoostRegressor(loss="poisson"), ForestRegressor(100)])
+@pytest.mark.parametrize("model", [BoostRegressor(loss="poisson"), ForestRegressor(300)])
 def test_an_interval_of_counts_stays_at_or_above_zero(model):
     rng = np.random.default_rng(0)
     X = rng.random((2000, 2))
@@ -91,7 +91,7 @@ def sloping(n, seed):
 
 
 def test_a_forests_interval_leans_the_way_that_it_errs_and_holds_its_prediction():
-    forest, (X, y) = ForestRegressor(200, max_features=4).fit(*sloping(1500, 0)), sloping(4000, 1)
+    forest, (X, y) = ForestRegressor(300, max_features=4).fit(*sloping(1500, 0)), sloping(4000, 1)
     prediction = forest.predict(X)
     for coverage in (0.6, 0.9):
         low, high = forest.predict_interval(X, coverage).T
@@ -125,14 +125,14 @@ def test_a_forests_interval_covers_where_many_rows_are_alike(n_rows, n_columns):
 def test_a_column_that_has_all_but_underflowed_leaves_a_forests_interval_narrow():
     X, y = sloping(600, 0)
     X[:, 0] *= 1e-320
-    assert np.abs(ForestRegressor(200, max_features=4).fit(X[:300], y[:300]).predict_interval(X[300:])).max() < 30
+    assert np.abs(ForestRegressor(300, max_features=4).fit(X[:300], y[:300]).predict_interval(X[300:])).max() < 30
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e60])
 def test_a_forests_interval_takes_any_column_and_any_unit(unit):
     X, y = sloping(300, 0)
     X[::3, 0], X[:, 1], X[:5, 2], X[5:9, 2], X[:, 3] = np.nan, np.nan, np.inf, -1e308, 7
-    plain, scaled = (ForestRegressor(100, max_features=4).fit(X, y * u).predict_interval(X) / u for u in (1, unit))
+    plain, scaled = (ForestRegressor(300, max_features=4).fit(X, y * u).predict_interval(X) / u for u in (1, unit))
     assert np.isfinite(scaled).all()
     assert np.diff(scaled).mean() == pytest.approx(np.diff(plain).mean(), rel=0.1)
 

@@ -58,6 +58,7 @@ FORMS = {
     "r row numbers": '"",' + HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "r short header": HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "gzip": gzip.compress(CLEAN.encode()),
+    "padded gzip": gzip.compress(CLEAN.encode()) + bytes(512),
     "joined gzips": gzip.compress(HEADER.encode()) + gzip.compress(BODY.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),

@@ -53,7 +53,8 @@ def fit_curves(
 
     If not all have room, only the first few get a curve, since a row that is left out still had a part in their order.
     """
-    terms, n_terms = np.ones((most_terms + 1, y.size)), 1
+    terms, n_terms = np.empty((most_terms + 1, y.size)), 1
+    terms[0] = 1
     parts: list[tuple[int, np.ndarray, np.ndarray, slice]] = []
     for j in columns:
         x = np.asarray(read(j), np.float64)
@@ -66,11 +67,15 @@ def fit_curves(
             n_terms = parts[-1][-1].stop if parts else 1
             break
         own, place = terms[n_terms : n_terms + basis.shape[1]], np.interp(x, knots, np.arange(knots.size))
-        steps, is_missing = np.arange(len(own))[:, None], np.isnan(place)
-        own[:] = place == steps if is_category[j] else np.clip(place - steps, 0, 1)
-        means = own.mean(axis=1, where=~is_missing)
+        steps, missing = np.arange(len(own), dtype=float)[:, None], np.flatnonzero(np.isnan(place))
+        if is_category[j]:
+            np.equal(place, steps, out=own)
+        else:
+            np.clip(np.subtract(place, steps, out=own), 0, 1, out=own)
+        own[:, missing] = 0
+        means = own.sum(axis=1) / (y.size - missing.size)
         own -= means[:, None]
-        own[:, is_missing] = 0
+        own[:, missing] = 0
         parts.append((j, knots, basis - means, slice(n_terms, n_terms + len(own))))
         n_terms += len(own)
     effects, left_out = _ridge(terms[:n_terms], y, weight / weight.mean())

@@ -16,7 +16,7 @@ from sapwood.engine.cart.pilots import choose_rules, gather
 from sapwood.engine.cart.state import CRITERIA, SQUARED_ERROR, Rules
 from sapwood.errors import InputError
 from sapwood.estimators.base import Classifier, Estimator, Regressor
-from sapwood.estimators.intervals import TREES_FOR_A_SPREAD, calibrate, restore_calibration
+from sapwood.estimators.intervals import TREES_FOR_A_SHIFT, calibrate, restore_calibration
 from sapwood.estimators.parameters import AUTO, COLUMNS, NONE, SHARE, Allowed, check, count, count_columns, one_of
 from sapwood.kernels.memory import memory_limit, require_memory
 from sapwood.model.checks import require, require_vector
@@ -198,7 +198,7 @@ class ForestRegressor(Regressor, Forest):
             mean = oob.sums[:, 0] / oob.counts
         deviations = np.maximum(oob.squares - oob.counts * (mean - training.y) ** 2, 0)
         spread = np.sqrt(deviations / np.maximum(oob.counts - 1, 1))
-        is_shifted = model.trees.n_trees >= TREES_FOR_A_SPREAD and training.groups is None  # curves would learn groups
+        is_shifted = model.trees.n_trees >= TREES_FOR_A_SHIFT and training.groups is None  # curves would learn groups
         guides = [mean, spread] if is_shifted else [mean]
         fit_sizes = partial(_fit_sizes, min(max(12, model.trees.n_trees // 12), 48), seed, self._threads)
         calibration = calibrate(model, training.table, training.y, training.weight, guides, fit_sizes, seed, spread)

@@ -27,7 +27,8 @@ _MOST_ROWS, _MOST_COLUMNS, _MOST_LEVELS, _MOST_TERMS = 20_000, 24, 32, 500
 _ROWS_FOR_A_MODEL = 100
 _FLOOR = 0.15  # of the mean size, below which no row's size is believed
 _BLUR = 0.5  # without it, 90% intervals covered 70% on one column of two values
-TREES_FOR_A_SPREAD = 100
+_SPREAD_TREES = 100
+TREES_FOR_A_SHIFT = 300  # with fewer, the curves would take a good part of the fit's time
 
 Guides = list[np.ndarray]
 SizeModel = Callable[[Training], tuple[Ensemble, np.ndarray]]  # which also predicts each row without its help
@@ -153,7 +154,7 @@ def _fit_shift(
 
 def _spread(forest: Ensemble, table: Table, threads: int) -> np.ndarray:
     """Return the standard deviation of each row's predictions by the forest's first trees."""
-    some = forest.part(0, min(forest.trees.n_trees, TREES_FOR_A_SPREAD))
+    some = forest.part(0, min(forest.trees.n_trees, _SPREAD_TREES))
     values, roots = some.trees.nodes["cut"], some.trees.starts[:-1]
     runs = (table.take(np.arange(*span)) for span in spans(table.n_rows, 20_000))
     return np.concatenate([[], *(values[some.leaves(run, threads) + roots].std(axis=1, ddof=1) for run in runs)])

@@ -112,6 +112,7 @@ def _hurrying(typing: Any) -> Iterator[None]:
     It makes millions of objects, which need no search for cycles; and it works out the same call's type many times.
     """
     if "resolve_function_type" in vars(typing):  # a caller is being compiled
+        gc.collect(0)  # the last routine's objects, while they are still in the cache
         yield
         return
     resolve, was_enabled = typing.resolve_function_type, gc.isenabled()

@@ -163,12 +163,13 @@ class Booster:
             hook: Any = self._relay.hook(teams[0])
             teams = [teams[0]._replace(relay=ctypes.c_void_p.from_buffer(hook).value or 0)]
         quantile = self._objective.leaf_quantile if self._objective.leaf_quantile >= 0 else None
+        optional = quantile, self.n_outputs if self.n_outputs > 1 else None
         shared = self._key, self._task.first_round + self.n_rounds, rates, self._objective, self._settings, self._data
 
         def work(seat: int) -> None:
             (team, thread), desk = divmod(seat, len(self._desks) // len(teams)), self._desks[seat]
             with self._crowding.watching(seat):
-                finished[seat] = run_rounds(thread, *shared, teams[team], desk, quantile, outs[team], losses)
+                finished[seat] = run_rounds(thread, *shared, teams[team], desk, *optional, outs[team], losses)
             if not finished[seat]:
                 give_up()
 

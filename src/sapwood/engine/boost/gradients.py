@@ -116,11 +116,15 @@ def fill_block(
         store(out, i, g)
         store(out, BLOCK + i, h)
         store(out, 2 * BLOCK + i, loss)
-    if kind == SOFTMAX and k == 0:
-        for i in range(BLOCK):
-            out[2, i] = given[u32(ys[start + i]), start + i]
-        for i in range(2 * BLOCK, 3 * BLOCK, 8):
-            store(out, i, 0.0 - log(maximum(load(out, i, 8), 1e-300)))
+
+
+@routine
+def fill_class_losses(ys: np.ndarray, given: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Write a block's log loss over many classes, which ``fill_block`` leaves at zero."""
+    for i in range(BLOCK):
+        out[2, i] = given[u32(ys[start + i]), start + i]
+    for i in range(2 * BLOCK, 3 * BLOCK, 8):
+        store(out, i, 0.0 - log(maximum(load(out, i, 8), 1e-300)))
 
 
 @routine

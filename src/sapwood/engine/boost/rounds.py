@@ -5,11 +5,16 @@ import numpy as np
 from sapwood.data.codes import BLOCK
 from sapwood.engine.boost.carrying import carry_root
 from sapwood.engine.boost.cells import rescale, write_cells
-from sapwood.engine.boost.gradients import draw_directions, fill_block, fill_probabilities, project_block
+from sapwood.engine.boost.gradients import (
+    draw_directions,
+    fill_block,
+    fill_class_losses,
+    fill_probabilities,
+    project_block,
+)
 from sapwood.engine.boost.grower import grow_tree
 from sapwood.engine.boost.histograms import COUNTED, ROUNDED
 from sapwood.engine.boost.leaves import add_values, settle, tally, total_cells, total_nodes, write_tree
-from sapwood.engine.boost.losses import SOFTMAX
 from sapwood.engine.boost.quantiles import total_quantiles
 from sapwood.engine.boost.relay import SUMS, TALLIES, pool
 from sapwood.engine.boost.state import (
@@ -46,12 +51,13 @@ def run_rounds(
     team: Team,
     desk: Desk,
     quantile: float | None,
+    n_classes: int | None,
     out: Trees,
     losses: np.ndarray,
 ) -> bool:
     """Run a round for each rate. Write this team's trees, and the summed losses before each round and after the last.
 
-    ``quantile`` is the leaves', or None, which leaves that code uncompiled.
+    ``quantile`` is the leaves', and ``n_classes`` is for over two. None for either leaves its code uncompiled.
     Return False if the team gave up or the gradients are no longer finite.
     """
     n_stripes, n_threads = data.stripes.size - 1, team.n_shards * team.n_bands
@@ -64,12 +70,12 @@ def run_rounds(
     )
     per_round, n_trees = desk.scales.shape[0], 0
     for done in range(rates.size + 1):
-        round_key = draw(key, first_round + done)
-        if objective.kind == SOFTMAX and not _share_out(team.number * n_threads + place, data, team):
+        round_key, loss = draw(key, first_round + done), losses[done]
+        if n_classes is not None and not _share_out(team.number * n_threads + place, data, team):
             return False
         for k in range(team.number, per_round, team.n_teams):
             scales, root = desk.scales[k], desk.nodes[0]
-            if not _make_cells(thread, mine, round_key, k, objective, settings, data, team, desk, losses[done]):
+            if not _make_cells(thread, mine, round_key, k, n_classes, objective, settings, data, team, desk, loss):
                 return False
             if done == rates.size:
                 return True
@@ -111,6 +117,7 @@ def _make_cells(
     mine: tuple[int, int],
     key: int,
     k: int,
+    n_classes: int | None,
     objective: Objective,
     settings: Settings,
     data: Data,
@@ -120,7 +127,7 @@ def _make_cells(
 ) -> bool:
     """Write the cells and the root's sum of them. The last round's scales nearly always fit; if not, start again."""
     scales, paired, root = desk.scales[k], settings.vector_leaves, desk.nodes[0]
-    if paired:
+    if n_classes is not None and paired:
         draw_directions(draw(key, 1), desk.directions)
     while True:
         for stripe in range(mine[0], mine[1]):
@@ -128,7 +135,9 @@ def _make_cells(
             team.peaks[stripe, 0] = team.peaks[stripe, 1] = team.roots[stripe, 0] = team.roots[stripe, 1] = 0
             for row in range(data.stripes[stripe], data.stripes[stripe + 1], BLOCK):
                 fill_block(objective, data.y, team.scores[0], team.given[0], k, row, desk.block)
-                if paired:
+                if n_classes is not None and k == 0:
+                    fill_class_losses(data.y, team.given[0], row, desk.block)
+                if n_classes is not None and paired:
                     project_block(data.y, team.given[0], desk.directions, row, desk.block)
                 write_cells(data, stripe, row, scales, draw(key, 0), settings, team, desk)
         if not pool(team, thread, SUMS):
