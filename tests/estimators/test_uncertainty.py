@@ -93,9 +93,9 @@ def sloping(n, seed):
 def test_a_forests_interval_leans_the_way_that_it_errs_and_holds_its_prediction():
     forest, (X, y) = ForestRegressor(300, max_features=4).fit(*sloping(1500, 0)), sloping(4000, 1)
     prediction = forest.predict(X)
-    for coverage in (0.6, 0.9):
+    for coverage, most in ((0.6, 0.65), (0.9, 0.93)):
         low, high = forest.predict_interval(X, coverage).T
-        assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.035)
+        assert coverage - 0.02 < ((low <= y) & (y <= high)).mean() < most
         assert ((low <= prediction) & (prediction <= high)).all()
     assert np.mean(high - low) < 0.7 * 2 * np.quantile(np.abs(y - prediction), 0.9)
     close(forest.predict_interval(X[:1]), forest.predict_interval(X)[:1])

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -39,7 +40,16 @@ _CALL_TYPES: dict[Any, Any] = {}
 
 def kernel(function: Callable[..., Any]) -> Compiled:
     """Compile a function that Python calls, and keep its machine code on disk."""
-    compiled = njit(pipeline_class=_ForPython, **_OPTIONS)(function)
+    return _for_python(function, _ForPython)
+
+
+def rolled_kernel(function: Callable[..., Any]) -> Compiled:
+    """Compile a large kernel sooner, without unrolling its loops. That suits one whose hot loops are of vectors."""
+    return _for_python(function, _ForPythonRolled)
+
+
+def _for_python(function: Callable[..., Any], pipeline: type[Compiler]) -> Compiled:
+    compiled = njit(pipeline_class=pipeline, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
         compiled._cache = _Cache(function)
     return compiled
@@ -77,6 +87,14 @@ class _Finished(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
+
+
+class _Rolled(_Finished):
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization, options.slp_vectorization, options.loop_unrolling = True, False, False
+        passes = llvm.create_pass_builder(self._codegen._tm, options)
+        passes.getModulePassManager().run(self._final_module, passes)
 
 
 class _Unfinished(_Finished):
@@ -131,6 +149,10 @@ def _hurrying(typing: Any) -> Iterator[None]:
         del typing.resolve_function_type
         if was_enabled:
             gc.enable()
+
+
+class _ForPythonRolled(_ForPython):
+    library = _Rolled
 
 
 class _ForLinking(_ForPython):

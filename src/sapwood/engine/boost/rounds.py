@@ -30,7 +30,7 @@ from sapwood.engine.boost.state import (
     Team,
 )
 from sapwood.engine.scan import Terms
-from sapwood.kernels.compile import inline, kernel
+from sapwood.kernels.compile import inline, rolled_kernel
 from sapwood.kernels.random import draw
 from sapwood.kernels.threads import meet
 from sapwood.model.nodes import Trees
@@ -39,7 +39,7 @@ _LEAST_HESSIAN = 1e-3  # in a leaf, for the losses whose hessian can vanish
 _MOST_L2 = 1e100  # in the cells' units; more chooses the same splits, but overflows their scores
 
 
-@kernel
+@rolled_kernel
 def run_rounds(
     thread: int,
     key: int,
