@@ -5,14 +5,13 @@ sum of the leaves' histograms, each with its step times ``h`` taken from ``g``. 
 cells by their rounding alone, and it is made afresh whenever their scale changes.
 """
 
-from sapwood.engine.boost.grid import own_columns
+from sapwood.engine.boost.grid import own_columns_in_kernel
 from sapwood.engine.boost.losses import SQUARED
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import as_floats, as_integers
-from sapwood.kernels.compile import inline, routine
+from sapwood.kernels.compile import routine
 from sapwood.kernels.simd import load, store
 
-_own_columns = inline(own_columns)
 _ROWS_A_LEAF = 512  # with fewer, keeping and adding every leaf's histogram costs about as much as the pass
 
 
@@ -29,7 +28,7 @@ def carry_root(thread: int, n_nodes: int, rate: float, data: Data, team: Team, d
     for index in range(n_nodes):
         if desk.nodes[index].left < 0:
             desk.by_leaf[desk.nodes[index].slot] = rate * desk.values[index, 0] * scales[0] / scales[1]
-    for d in range(*_own_columns(thread, data.columns.size, team)):
+    for d in range(*own_columns_in_kernel(thread, data.columns.size, team)):
         size = desk.offsets[d + 1] - desk.offsets[d] >> 1
         for slot in range(n_nodes // 2 + 1):
             leaf, step = desk.histograms[slot], desk.by_leaf[slot]

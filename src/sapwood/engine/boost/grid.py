@@ -6,6 +6,7 @@ import numpy as np
 
 from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.state import Data, Team
+from sapwood.kernels.compile import inline
 
 
 def count_cells(columns: np.ndarray) -> int:
@@ -31,6 +32,9 @@ def own_columns(thread: int, n_drawn: int, team: Team) -> tuple[int, int]:
     band, shard = divmod(thread, team.n_shards)
     first, stop = n_drawn * band // team.n_bands, n_drawn * (band + 1) // team.n_bands
     return first + (stop - first) * shard // team.n_shards, first + (stop - first) * (shard + 1) // team.n_shards
+
+
+own_columns_in_kernel = inline(own_columns)
 
 
 def count_teams(data: Data, leaves: int, trees_per_round: int, threads: int) -> int:

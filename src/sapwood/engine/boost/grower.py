@@ -6,7 +6,7 @@ the parent's less that; each thread searches its own columns; and all take the s
 
 import numpy as np
 
-from sapwood.engine.boost.grid import own_columns
+from sapwood.engine.boost.grid import own_columns_in_kernel
 from sapwood.engine.boost.histograms import add_up_dense, merge, running_sums, subtract
 from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.partition import list_root, split_leaf
@@ -21,7 +21,7 @@ from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.scatter import TILE
 from sapwood.kernels.threads import meet
 
-_padded_cells, _own_columns = inline(padded_cells), inline(own_columns)
+_padded_cells = inline(padded_cells)
 _CARRIED = -1  # in place of the number of rows to add up
 
 
@@ -162,7 +162,7 @@ def _search(
             if not alone:
                 continue
         elif is_carried or pool(team, thread, HISTOGRAM):
-            a, b = _own_columns(thread, n_drawn, team)
+            a, b = own_columns_in_kernel(thread, n_drawn, team)
             if not is_carried:
                 merge(team.partials, desk.histograms[node.slot], desk.offsets[a], desk.offsets[b])
         else:
