@@ -18,6 +18,7 @@ from sapwood import InputError, read_table
 from sapwood.data.files import match_name, read_with_notes
 
 CLEAN = "Sales,Shelf,Age\n9.5,Bad,42\n11.25,Good,65\n7.5,Good,59\n"
+PACKED = gzip.compress(CLEAN.encode(), mtime=0)  # the bytes name test cases, so they must not hold the time
 VALUES = {"Sales": [9.5, 11.25, 7.5], "Shelf": ["Bad", "Good", "Good"], "Age": [42, 65, 59]}
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
 BODY = "".join(ROWS)
@@ -57,8 +58,8 @@ FORMS = {
     "pandas row numbers": "," + HEADER + "".join(f"{n},{row}" for n, row in zip((7, 0, 3), ROWS, strict=True)),
     "r row numbers": '"",' + HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
     "r short header": HEADER + "".join(f'"{n}",{row}' for n, row in enumerate(ROWS, 1)),
-    "gzip": gzip.compress(CLEAN.encode()),
-    "padded gzip": gzip.compress(CLEAN.encode()) + bytes(512),
+    "gzip": PACKED,
+    "padded gzip": PACKED + bytes(512),
     "joined gzips": gzip.compress(HEADER.encode()) + gzip.compress(BODY.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -89,8 +90,8 @@ def test_every_form_gives_the_clean_table(form, saved):
         (ROWS[1] + BODY, "needs a header"),
         (CLEAN.replace("Bad", "Böse").encode("cp1252"), "Line 2 .*--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
-        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "damaged"),
+        (PACKED[:-12], "cut short"),
+        (PACKED[:-8] + bytes(8), "damaged"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(content, message, saved):
