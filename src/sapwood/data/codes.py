@@ -66,7 +66,7 @@ def place_bins(
     widest = min(max(_BAND, _SAMPLE // n_sample), 16 * _SAMPLE // n_sample)
     bands = [numbers[start:stop] for start, stop in spans(numbers.size, _task_size(numbers.size, widest, threads))]
     found = thread_map(lambda band: find_bins(sample(band), max_bins, by_column[band]), bands or [numbers], threads)
-    counts, bins = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+    counts, bins = found[0] if len(found) == 1 else (np.hstack(parts) for parts in zip(*found, strict=True))
     sizes, columns = np.zeros(p, np.int64), np.zeros(p, COLUMN)
     sizes[numbers] = counts
     columns["first"], columns["is_category"] = sizes.cumsum() - sizes, is_category

@@ -6,7 +6,7 @@ Values arrive as a NumPy array of numbers or as an Arrow array of anything.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress, repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from sapwood.data.frames import FEW_ROWS, Frame, as_unicode, fits_float, listed
 from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
+from sapwood.kernels.memory import constant
 
 Level = str | int | float | bool
 
@@ -71,14 +72,18 @@ class Column:
 
     @classmethod
     def _infer_coded(cls, name: str | int, coded: Any, as_category: bool) -> "Column":
-        categories, codes = listed(coded.categories), coded.codes
+        labels, codes = listed(coded.categories), coded.codes
         if coded.ordered:
-            return cls(name, "ordered", tuple(map(_as_level, categories)))
-        is_used = np.zeros(len(categories) + 1, bool)  # and last, the code -1
-        is_used[codes.astype(np.intp)] = True
-        found = list(compress(categories, is_used.tolist()))
-        filled = int(np.count_nonzero(codes >= 0)) if is_used[-1] else codes.size
-        return cls._of_levels(name, len(found), filled, as_category, lambda: found)
+            column = cls(name, "ordered", tuple(map(_as_level, labels)))
+        else:
+            is_used = np.zeros(len(labels) + 1, bool)  # and last, the code -1
+            is_used[codes.astype(np.intp)] = True
+            found = list(compress(labels, is_used.tolist()))
+            filled = int(np.count_nonzero(codes >= 0)) if is_used[-1] else codes.size
+            column = cls._of_levels(name, len(found), filled, as_category, lambda: found)
+        if column.levels:
+            column._match(coded.categories, labels)
+        return column
 
     @classmethod
     def _infer_levels(cls, name: str | int, values: Any, as_category: bool) -> "Column":
@@ -97,8 +102,10 @@ class Column:
             return cls(name, "ignored")
         if count > MAX_LEVELS:
             raise InputError(f"Column {name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}.")
-        levels = {_as_level(level) for level in list_levels() if level is not None and level == level}
-        return cls(name, "category", tuple(sorted(levels)))
+        levels = list_levels()
+        if not _are_ascii(levels):
+            levels = [_as_level(level) for level in levels if level is not None and level == level]
+        return cls(name, "category", tuple(sorted(dict.fromkeys(levels))))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: self.__dict__[name] for name in self.__dataclass_fields__}
@@ -106,16 +113,21 @@ class Column:
     def read(self, frame: Frame, index: int) -> np.ndarray:
         """Return the numbers for a column of a frame."""
         if self.kind == "ignored":
-            return np.broadcast_to(np.float32(np.nan), frame.n_rows)
+            return constant(np.float32(np.nan), frame.n_rows)
         if self.levels and (coded := frame.coded(index)) is not None:
             last, positions = self.__dict__.get("_last_categories", (None, None))
-            if coded.categories is not last:  # slices of a frame share theirs, and they cannot change
-                positions = self._positions_of(listed(coded.categories))
-                self.__dict__["_last_categories"] = coded.categories, positions
+            if coded.categories is not last:
+                positions = self._match(coded.categories, listed(coded.categories))
             return positions.take(coded.codes, mode="wrap")  # the quickest mode
         if self.levels and (texts := frame.few_texts(index)):
             return self._positions_of(texts)[:-1]
         return self.encode(frame.values(index))
+
+    def _match(self, categories: Any, labels: list[Any]) -> np.ndarray:
+        """Return the positions of a categorical's labels, and keep them: a frame's slices share its categories."""
+        positions = self._positions_of(labels)
+        self.__dict__["_last_categories"] = categories, positions
+        return positions
 
     def encode(self, values: Any) -> np.ndarray:
         """Return the numbers for these values, without a copy where they are numbers already."""
@@ -173,7 +185,8 @@ class Column:
 
     def _positions_of(self, levels: list[Any]) -> np.ndarray:
         """Return each level's position, and then NaN for the code -1."""
-        return np.array([*map(self.position, levels), np.nan], np.float32)
+        found = map(self._positions.get, levels, repeat(np.nan)) if _are_ascii(levels) else map(self.position, levels)
+        return np.fromiter(chain(found, [np.nan]), np.float32, len(levels) + 1)
 
     def position(self, level: Any) -> float:
         """Return a level's position, or NaN if training never saw it. 3, 3.0 and "3" are one level."""
@@ -185,7 +198,7 @@ class Column:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        positions = {str(level): position for position, level in enumerate(self.levels)}
+        positions = dict(zip(map(str, self.levels), range(len(self.levels)), strict=True))
         for position, level in enumerate(self.levels if len(self.levels) <= 2 else ()):
             if level in (0, 1):  # a flag comes as True or as 1
                 positions |= dict.fromkeys((str(bool(level)), str(int(level))), position)
@@ -222,6 +235,11 @@ def _is_text(kind: Any) -> bool:
 
 def _is_instant(kind: Any) -> bool:
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def _are_ascii(values: list[Any]) -> bool:
+    """Return whether these are all plain text, which is a level as it stands."""
+    return set(map(type, values)) == {str} and all(map(str.isascii, values))
 
 
 def _as_level(value: Any) -> Level:

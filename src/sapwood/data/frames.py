@@ -110,7 +110,8 @@ def is_dask(value: Any) -> bool:
 
 def listed(index: Any) -> list[Any]:
     """Return the items of a pandas index. Where Arrow holds them as text, it lists them four times as fast."""
-    texts = pa.array(index.values) if _is_arrow_text(index.values) else None
+    values = index.values
+    texts = values.__arrow_array__() if _is_arrow_text(values) else None
     return index.tolist() if texts is None or texts.null_count else texts.to_pylist()
 
 
@@ -123,7 +124,7 @@ def fits_float(numbers: np.ndarray) -> bool:
     """Return whether these are floats, or integers that floats hold exactly."""
     if numbers.dtype.kind not in "iu":
         return numbers.dtype.kind == "f"
-    return not numbers.size or -(2**53) <= numbers.min() <= numbers.max() <= 2**53
+    return numbers.itemsize < 8 or not numbers.size or -(2**53) <= numbers.min() <= numbers.max() <= 2**53
 
 
 def _is_arrow_text(column: Any) -> bool:

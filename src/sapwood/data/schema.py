@@ -26,7 +26,7 @@ class Schema:
     @classmethod
     def infer(cls, frame: Frame, categorical: Sequence[Any] | None = None) -> "Schema":
         frame.require_distinct_names()
-        plain = cls(tuple(map(Column, frame.names)), True) if frame.names else _unnamed(frame.n_columns)
+        plain = _plain(tuple(frame.names or ()), frame.n_columns)
         chosen = plain.select(categorical, "categorical_features")
         if frame.matrix is not None and not chosen:
             return plain
@@ -106,6 +106,6 @@ class Schema:
 
 
 @lru_cache(1)
-def _unnamed(n_columns: int) -> Schema:
-    """Fits on arrays tend to come in runs, such as folds, and each column takes a microsecond to describe."""
-    return Schema(tuple(Column(f"x{j}") for j in range(n_columns)), False)
+def _plain(names: tuple[str | int, ...], n_columns: int) -> Schema:
+    """Return columns of numbers. Fits tend to come in runs, such as folds, and a column takes a microsecond."""
+    return Schema(tuple(map(Column, names or (f"x{j}" for j in range(n_columns)))), bool(names))

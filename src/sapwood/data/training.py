@@ -14,7 +14,7 @@ from sapwood.data.survey import infer_schema
 from sapwood.data.table import Table
 from sapwood.data.target import as_classes, as_labels, as_target, as_vector, as_weights, class_positions, class_weights
 from sapwood.errors import InputError
-from sapwood.kernels.memory import require_memory
+from sapwood.kernels.memory import constant, require_memory
 
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 1_000_000
@@ -104,7 +104,7 @@ def make_training(
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
     vector = as_vector(y, n, "y")
-    weight = np.broadcast_to(1.0, n) if sample_weight is None else as_weights(sample_weight, n)
+    weight = constant(np.float64(1), n) if sample_weight is None else as_weights(sample_weight, n)
     if classes is not None:
         target = class_positions(vector, classes).astype(np.intp)
     else:

@@ -45,7 +45,8 @@ class Running(NamedTuple):
 
 
 def new_running(n_cells: int) -> Running:
-    return Running(*(aligned(n_cells + 24, dtype) for dtype in (np.int64, np.int64, np.float64)))
+    room = aligned((3, n_cells // 8 * 8 + 32), np.int64)
+    return Running(room[0], room[1], room[2].view(np.float64))
 
 
 class Terms(NamedTuple):

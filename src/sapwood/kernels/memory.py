@@ -16,8 +16,12 @@ def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Return zeros on cache lines of their own, so that no vector straddles two and no thread shares one by chance."""
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     room = np.zeros(size + 128, np.uint8)
-    skip = -room.ctypes.data % 64
-    return room[skip : skip + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
+
+
+def constant(value: np.generic, size: int) -> np.ndarray:
+    """Return a read-only vector of one value, which takes no memory."""
+    return np.ndarray(size, value.dtype, value.tobytes(), strides=(0,))
 
 
 @cache

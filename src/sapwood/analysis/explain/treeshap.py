@@ -18,6 +18,7 @@ import numpy as np
 
 from sapwood.data.table import Table
 from sapwood.kernels.compile import i64, inline, kernel, routine
+from sapwood.kernels.memory import aligned
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.simd import load, splat, store, where
 from sapwood.kernels.threads import check_cancelled, spans, thread_map
@@ -62,7 +63,7 @@ def tree_shap(model: Ensemble, table: Table, threads: int) -> tuple[np.ndarray, 
 
     def visit(walker: Walker, start: int, count: int) -> np.ndarray:
         def explain(span: tuple[int, int]) -> np.ndarray:
-            sums, base = _aligned(used.size, model.n_outputs, LANES), np.zeros(model.n_outputs)
+            sums, base = aligned((used.size, model.n_outputs, LANES), float), np.zeros(model.n_outputs)
             for plan in plans:
                 check_cancelled()
                 _add_trees(plan, slot, walker.x, *span, _new_way(plan, used.size), sums, base)
@@ -98,22 +99,15 @@ def _new_way(plan: _Plan, n_columns: int) -> _Way:
     depths, n_points = plan.depth + 1, plan.points.size
     way = _Way(
         np.zeros(depths, _STEP),
-        _aligned(depths, LANES),
-        _aligned(depths, LANES),
-        _aligned(depths, n_points, LANES),
+        aligned((depths, LANES), float),
+        aligned((depths, LANES), float),
+        aligned((depths, n_points, LANES), float),
         np.empty((depths, n_points)),
         np.full(n_columns, -1),
     )
     way.steps[0]["q"] = way.steps[0]["cover"] = way.passes[0] = 1
     way.product[0] = plan.weights[:, None]
     return way
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """A vector that straddles two cache lines costs two loads."""
-    size = int(np.prod(shape))
-    room = np.zeros(size + 7)
-    return room[-room.ctypes.data // 8 % 8 :][:size].reshape(shape)
 
 
 @kernel

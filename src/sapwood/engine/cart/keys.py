@@ -22,29 +22,25 @@ def read_codes(source: Record, rows: np.ndarray, out: np.ndarray, stride: int) -
     """Write the rows' codes ``stride`` apart. Return whether they vary enough to part, and whether any is missing."""
     address, step = _place(source, rows.size)
     if source.width == 1:  # a loop for each width, as LLVM would leave the test inside
-        varies, has_missing = _read_codes(address, step, 1, rows, out, stride)
+        others, has_missing = _read_codes(address, step, 1, rows, out, stride)
     elif source.width == 2:
-        varies, has_missing = _read_codes(address, step, 2, rows, out, stride)
+        others, has_missing = _read_codes(address, step, 2, rows, out, stride)
     else:
-        varies, has_missing = _read_codes(address, step, 4, rows, out, stride)
-    if source.fewest_others > 1 and varies:
-        others = i = 0
-        while others < source.fewest_others and i < rows.size:
-            others, i = others + (out[u64(stride * i)] != out[0]), i + 1
-        varies = others >= source.fewest_others
-    return varies, has_missing
+        others, has_missing = _read_codes(address, step, 4, rows, out, stride)
+    return others >= source.fewest_others, has_missing
 
 
 @inline
 def _read_codes(
     address: int, step: int, width: int, rows: np.ndarray, out: np.ndarray, stride: int
-) -> tuple[bool, bool]:
-    in_any, in_all, below = 0, -1, 0
+) -> tuple[int, bool]:
+    """Return how many codes differ from the first, and whether any is missing."""
+    first, others, below = _peek_code(address + step * rows[0], width), 0, 0
     for i in range(rows.size):
         code = _peek_code(address + step * rows[i], width)
         out[u64(stride * i)] = code
-        in_any, in_all, below = in_any | code, in_all & code, below | code - 1
-    return in_any != in_all, below < 0
+        others, below = others + (code != first), below | code - 1
+    return others, below < 0
 
 
 @inline

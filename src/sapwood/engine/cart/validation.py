@@ -8,13 +8,14 @@ from sapwood.data.folds import Fold
 from sapwood.data.training import Training
 from sapwood.engine.cart.grower import Grower
 from sapwood.engine.cart.pruning import FullTree, leaf_sums
-from sapwood.engine.cart.sample import make_sample
+from sapwood.engine.cart.sample import Sample, make_sample
 from sapwood.engine.cart.state import Rules
+from sapwood.kernels.compile import kernel
 from sapwood.kernels.progress import report_progress
 from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.features import make_features
-from sapwood.model.nodes import Trees
+from sapwood.model.nodes import LEAF, Trees
 
 _CELLS_FOR_THREADS = 20_000
 _ROWS_IN_A_RUN = 50_000
@@ -43,7 +44,7 @@ def grow_and_validate(
         members = np.empty(0 if own or rules.n_classes else y.size, np.uint32)
         trees = local.grower.grow(draws, np.zeros(len(draws), np.int64), members)
         if members.size:
-            full = _with_residuals(trees, members, y, weight)
+            full = _with_residuals(trees, members, sample)
         else:
             full = FullTree(trees, training.n_outputs, None if rules.n_classes else np.zeros(trees.nodes.size))
         report_progress("Growing trees", run[1] + 1, len(folds) + 1)
@@ -72,13 +73,33 @@ def grow_and_validate(
     return full, np.array([mean, np.sqrt(np.maximum(mean_square - mean**2, 0) / effective_rows)])
 
 
-def _with_residuals(tree: Trees, members: np.ndarray, y: np.ndarray, weight: np.ndarray) -> FullTree:
-    """Return a regression tree of all rows, given them leaf by leaf. The leaves forget where theirs begin."""
-    leaves, child = tree.is_leaf.nonzero()[0], tree.nodes["child"]
-    leaves, by_row = leaves[child[leaves].argsort()], np.empty(y.size, np.int32)
-    by_row[members], child[leaves] = leaves.repeat(tree.rows[leaves]), 0
-    residuals = y - tree.nodes["cut"].take(by_row)
-    return FullTree(tree, 1, np.bincount(by_row, weight * residuals**2, child.size), (by_row, residuals))
+def _with_residuals(tree: Trees, members: np.ndarray, sample: Sample) -> FullTree:
+    """Return a regression tree of all rows, given them leaf by leaf."""
+    squares, leaves, residuals = np.zeros(tree.rows.size), np.empty(members.size, np.int32), np.empty(members.size)
+    _fill_residuals(tree.nodes, tree.rows, members, sample.y, sample.weight, squares, leaves, residuals)
+    return FullTree(tree, 1, squares, (leaves, residuals))
+
+
+@kernel
+def _fill_residuals(
+    nodes: np.ndarray,
+    sizes: np.ndarray,
+    members: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    squares: np.ndarray,
+    leaves: np.ndarray,
+    residuals: np.ndarray,
+) -> None:
+    """Write each leaf's sum of squares, and each row's leaf and residual. The leaves forget where their rows begin."""
+    for index in range(nodes.size):
+        node = nodes[index]
+        if node.test & LEAF:
+            for i in range(sizes[index]):
+                row = members[node.child + i]
+                leaves[row], residuals[row] = index, y[row] - node.cut
+                squares[index] += weight[row] * (residuals[row] * residuals[row])
+            node.child = 0
 
 
 def _held_out_losses(training: Training, run: FullTree, folds: list[Fold], measure: str) -> np.ndarray:
