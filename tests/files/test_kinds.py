@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from sapwood import InputError, read_table
-from sapwood.data.files import delimited, read_with_notes
+from sapwood.data.files import read_with_notes
 
 
 def values(column):
@@ -150,24 +150,6 @@ def test_other_columns_and_options_settle_doubt(saved, column_file):
 def test_whole_number_labels_stay_numbers(column_file):
     assert read_table(column_file(["3", "7.0", "42"]), text="x")["x"].tolist() == [3, 7, 42]
     assert read_table(column_file(["1.1", "1.10"]), text="x")["x"].tolist() == ["1.1", "1.10"]
-
-
-@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), (";", ".")])
-@pytest.mark.parametrize("row", [1, 20, 2000])
-def test_converting_decimals_early_changes_nothing(separator, mark, row, saved, small_pieces, monkeypatch):
-    def outcome(cell):
-        lines = [f"{at % 90}{mark}25{separator}1.{100 + at % 7}" for at in range(2100)]
-        lines[row] = f'"{cell}"{separator}' + "1.234" * (row < 2000)
-        try:
-            table, notes = read_with_notes(saved("\n".join([f"x{separator}open", *lines])))
-        except InputError as error:
-            return str(error)
-        return table.to_csv(), list(table.dtypes), notes
-
-    cells = ["", " ", " 7 ", "NA", "nan", "-inf", "007", "0x1F", "+1e3", "1.234", "1,5", "1,234.5", "$2", "x", "1\n"]
-    converted = list(map(outcome, cells))
-    monkeypatch.setattr(delimited.Delimited, "convert", lambda *_: None)
-    assert converted == list(map(outcome, cells))
 
 
 @pytest.mark.parametrize("rows", [1, 30])

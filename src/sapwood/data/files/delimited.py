@@ -3,8 +3,6 @@
 The file is read a few megabytes at a time, cut at a line end. Arrow splits a piece in which every line is
 one row of the usual width. Any other piece goes through the ``csv`` module, which is ten times slower but
 follows quotes across lines and can say which line is at fault.
-
-Arrow also converts the columns that start as plain decimals, if it is allowed to. That saves a copy of their text.
 """
 
 import csv
@@ -18,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from sapwood.data.files import layout, numbers
-from sapwood.data.files.conventions import COMMA, POINT
+from sapwood.data.files import converting, layout
+from sapwood.data.files.converting import Conversion
 from sapwood.data.files.source import MAX_COLUMNS, Block, NotConvertible, Source, counted, is_text, shown, text_column
 from sapwood.errors import InputError
 
@@ -28,7 +26,7 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 PIECE_BYTES = 4 << 20  # a larger piece gets fresh pages each time, which cost more than reading it
 MAX_LINE_BYTES = 256 << 20
 _HEAD_BYTES = 1 << 20
-_TELLING_ROWS = 16
+_BLOCK_BYTES = 1 << 19  # a thread's share of a piece
 
 
 def read_line(stream: IO[bytes]) -> bytes:
@@ -82,8 +80,8 @@ class Delimited(Source):
         if _has_unnamed_row_numbers(self.names, rows[at + 1 :]):
             self.names.insert(0, "")
         self._named = max(at + 1 for at, name in enumerate(self.names) if name)
-        self._first_rows = [row for row in rows[at + 1 : at + 1 + _TELLING_ROWS] if len(row) == self._width]
-        self._decimals: list[int] = []
+        self._first_rows = [row for row in rows[at + 1 :] if len(row) == self._width]
+        self._conversion = Conversion()
 
     def _head(self) -> list[str]:
         head: list[bytes] = []
@@ -99,12 +97,9 @@ class Delimited(Source):
         return list(decoded(head))
 
     def convert(self, positions: Iterable[int]) -> None:
-        columns = dict(enumerate(zip(*self._first_rows, strict=True)))
-        offered = [at for at in positions if at in columns]
-        for mark in (COMMA, POINT) if self.separator == ";" else (POINT,):
-            if decimals := [at for at in offered if numbers.are_decimals(columns[at], mark)]:
-                self.mark, self._decimals = mark, decimals
-                return
+        offered = (at for at in positions if self.names[at] not in converting.GAPS)  # or its header would be a gap
+        self._conversion = converting.plan_conversion(self._first_rows, offered, self.separator)
+        self.mark = self._conversion.mark if self._conversion.decimals else ""
 
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         # Each column of each piece has a fixed cost, so a wide table needs large pieces.
@@ -113,10 +108,7 @@ class Delimited(Source):
         with self._open() as stream:
             stream.read(self._header_bytes)
             while piece := read_piece(stream, size):
-                block = self._split_regular(piece, line)
-                if block is None and self._decimals:
-                    self._decimals = []
-                    raise NotConvertible
+                block = self._split_converting(piece, line) or self._split_regular(piece, line, Conversion())
                 if block is None:
                     block, line = self._split_irregular(piece, line, stream)
                 else:
@@ -125,23 +117,36 @@ class Delimited(Source):
                     block = layout.data_rows(block, self.names, self.notes)
                 yield block.select(positions)
 
-    def _split_regular(self, piece: bytes, line: int) -> Block | None:
+    def _split_converting(self, piece: bytes, line: int) -> Block | None:
+        """The first piece settles which columns are converted. A later one that does not fit ends all converting."""
+        while (plan := self._conversion).decimals or plan.wholes:
+            if not (plan.wholes and converting.may_hold_codes(piece, self.separator)):
+                block = self._split_regular(piece, line, plan)
+                if block and not converting.hides_a_row(block, piece):
+                    return block
+            if line > self._header_lines + 1:
+                self._conversion = Conversion()
+                raise NotConvertible
+            self._conversion = plan._replace(wholes=()) if plan.wholes else Conversion()
+        return None
+
+    def _split_regular(self, piece: bytes, line: int, plan: Conversion) -> Block | None:
         if self._spaced or not max(2, self._named) <= self._width <= MAX_COLUMNS:
             return None
-        names = [str(at) for at in range(self._width)]
-        types = dict.fromkeys(names, pa.string()) | dict.fromkeys(map(str, self._decimals), pa.float64())
-        quoted, size = b'"' in piece, max(1 << 19, 1024 * self._width)
+        converted, text = plan.types, pa.string()
+        types = {str(at): converted.get(at, text) for at in range(self._width)}
+        gaps = {"null_values": converting.GAPS if converted else [""], "strings_can_be_null": not converted}
+        quoted, size = b'"' in piece, max(_BLOCK_BYTES, 1024 * self._width)
         try:
             columns = pyarrow.csv.read_csv(
                 pa.BufferReader(piece),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=size, use_threads=len(piece) > size),
+                pyarrow.csv.ReadOptions(column_names=list(types), block_size=size, use_threads=len(piece) > size),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=quoted, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types, decimal_point=self.mark or POINT, null_values=[""], strings_can_be_null=True
-                ),
+                pyarrow.csv.ConvertOptions(column_types=types, decimal_point=plan.mark, **gaps),
             ).columns
         except pa.ArrowInvalid:
             return None
+        columns = list(map(converting.with_gaps, columns)) if converted else columns
         # Arrow lets a quote that is never closed swallow the rows below it.
         if quoted and any(is_text(column.type) and _has_line_end(column) for column in columns):
             return None

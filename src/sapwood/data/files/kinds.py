@@ -1,6 +1,7 @@
 """The one place that decides what a column is: numbers, booleans, dates, durations or text."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,7 @@ from sapwood.errors import InputError
 _SAMPLE_ROWS = 200
 _DIGIT = re.compile("[0-9]")
 _WORD = re.compile("[A-Za-z]{4}")
+_INFINITY = re.compile("inf", re.IGNORECASE)
 _NO_NUMBER = re.compile(r"^[A-Za-z]{4}|\d[-/:]\d")
 _TRUE_FALSE = {"true": True, "false": False}
 _OTHER_BOOLEANS = {"1": True, "0": False, "1.0": True, "0.0": False, "yes": True, "no": False}
@@ -45,7 +47,7 @@ def guess(cells: Cells, *, as_text: bool = False) -> Reading:
     """
     cells = cells.unmarked()
     if not is_text(cells.values.type):
-        return Reading({cells.source.mark: typed(cells)})
+        return Reading({cells.source.mark if pa.types.is_floating(cells.values.type) else EITHER: typed(cells)})
     declared = cells.name in cells.source.declared
     ways = None if declared else _plain(cells.values, cells.source.separator)
     if ways and (not as_text or _are_distinct_labels(cells, ways)):
@@ -79,6 +81,8 @@ def _plain(texts: pa.ChunkedArray, separator: str) -> Ways | None:
     """Try the quick paths as the cells are, and then without spaces and missing-value markers."""
     if ways := numbers.plain(texts):
         return ways
+    if any(cell and _is_word(cell) and cell.strip().lower() not in levels.GAP_WORDS for cell in texts[:8].to_pylist()):
+        return None
     head = _cleaned(texts[:64])
     if numbers.plain(head):
         return numbers.plain(_cleaned(texts))
@@ -128,18 +132,25 @@ def _guess_spelled(cells: Cells, column: Distinct, as_text: bool, notes: list[st
     return None
 
 
+def _is_word(text: str) -> bool:
+    """Say whether it is plain to see that a text is no number, date or duration."""
+    if _DIGIT.search(text):
+        return bool(_WORD.match(text) and not dates.NAMED_START.match(text))
+    return not _INFINITY.search(text)
+
+
 def _likely_kind(column: Distinct) -> str | None:
     """Return the kind that at least half of a sample of the rows have."""
     codes = column.codes[column.codes >= 0]
     if not len(codes):
         return None
-    picked, counts = np.unique(codes[:: 1 + len(codes) // _SAMPLE_ROWS], return_counts=True)
-    texts = column.texts.take(picked)
+    tally = Counter(codes[:: 1 + len(codes) // _SAMPLE_ROWS].tolist())
+    texts, counts = column.texts.take(np.array(list(tally))), np.array(list(tally.values()))
     words = texts.to_pylist()
     if not _DIGIT.search("".join(words)):
         return "boolean" if set(map(str.lower, words)) <= _TRUE_FALSE.keys() else None
     # Compiling a parser's patterns takes longer than reading a small file, so rule out what is plain to see.
-    if all(map(_WORD.match, words)) and not any(map(dates.NAMED_START.match, words)):
+    if 2 * counts[list(map(_is_word, words))].sum() > counts.sum():
         return None
     times = ["datetime", "duration"]
     for kind in times if all(map(_NO_NUMBER.search, words)) else ["number", *times]:

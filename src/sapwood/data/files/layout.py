@@ -98,7 +98,7 @@ def _looks_like_data(header: Row, body: Sequence[Row]) -> bool:
 
 def data_rows(block: Block, names: Sequence[str], notes: list[str]) -> Block:
     """Drop empty rows, and repeats of the header such as joining files leaves."""
-    dropped = rows_where(block, lambda cells, at: blank_cells(cells))
+    dropped = blank_rows(block)
     if len(names) > 1:
         repeats = rows_where(block, lambda cells, at: _spell(cells, names[at]))
         note = "Skipped rows that repeat the header."
@@ -107,6 +107,10 @@ def data_rows(block: Block, names: Sequence[str], notes: list[str]) -> Block:
         if note in notes:
             dropped = np.concatenate([dropped, repeats])
     return block.filter(~np.isin(np.arange(len(block)), dropped)) if len(dropped) else block
+
+
+def blank_rows(block: Block) -> np.ndarray:
+    return rows_where(block, lambda cells, at: blank_cells(cells))
 
 
 def rows_where(block: Block, test: Callable[[pa.ChunkedArray, int], pa.ChunkedArray]) -> np.ndarray:

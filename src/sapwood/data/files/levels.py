@@ -1,10 +1,12 @@
 """Text columns: their distinct values, which spellings are one level, and which words mean missing."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,10 @@ from sapwood.data.files.source import Cells, counted, shown
 # Among words only these are missing, so that "None", "?" and sodium's "Na" stay levels.
 _ERROR_CELLS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *_ERROR_CELLS)
-_MISSING_AMONG_NUMBERS = pa.array([*map(str.lower, MISSING_WORDS), "", "?", ".", "none", "nat", "n.a.", "-nan"])
+GAP_WORDS = {*map(str.lower, MISSING_WORDS), "", "?", ".", "none", "nat", "n.a.", "-nan"}  # among numbers
+_MISSING_AMONG_NUMBERS = pa.array(GAP_WORDS)
+_MISSING_AMONG_WORDS, _ANSWERS = pa.array(MISSING_WORDS), pa.array(["YES", "TRUE", "FALSE", "MALE", "HIGH"])
+_GLANCE, _TIDY = 100, re.compile(r"[!-~]+(?: [!-~]+)*(?<!\.)")  # ASCII, with single spaces and no final point
 _RARE = 4  # a spelling is a slip if another is this many times as common
 
 
@@ -39,33 +44,52 @@ class Distinct:
     @classmethod
     def of(cls, cells: pa.ChunkedArray) -> "Distinct":
         """Spaces around a text and the Unicode form of its accents never tell two values apart."""
-        encoded = cells.dictionary_encode().combine_chunks()
-        raw = cls(
-            encoded.dictionary.cast(pa.large_string()).cast(pa.string()),
-            encoded.indices.fill_null(-1).to_numpy(),
-        )
+        encoded = cells.dictionary_encode()
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+        raw = cls(_as_string(encoded.dictionary), codes_of(encoded))
+        if raw.is_tidy:
+            return raw
         texts = _normalized(trimmed(raw.texts), "NFC")
         raw = raw if texts.equals(raw.texts) else raw.renamed(texts)
         return raw.without(pc.equal(raw.texts, ""))
+
+    @cached_property
+    def is_tidy(self) -> bool:
+        """Whether a glance shows that there is nothing to trim or merge. That saves a short column half its time."""
+        words = self.texts.to_pylist() if len(self.texts) <= _GLANCE else [""]
+        return all(map(_TIDY.fullmatch, words)) and len(set(map(str.lower, words))) == len(words)
 
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
 
     def renamed(self, texts: pa.Array) -> "Distinct":
-        """Replace each text. Those that become equal merge, and a null makes its rows missing."""
+        """Replace each text. Those that become equal merge."""
         encoded = texts.dictionary_encode()
-        return Distinct(encoded.dictionary, self.recoded(encoded.indices.fill_null(-1).to_numpy()))
+        return Distinct(encoded.dictionary, self.recoded(codes_of(encoded)))
 
     def without(self, mask: pa.Array) -> "Distinct":
-        return self.renamed(pc.if_else(mask, None, self.texts)) if mask.true_count else self
+        """Make the rows of these texts missing."""
+        if not mask.true_count:
+            return self
+        kept = ~mask.to_numpy(zero_copy_only=False)
+        return Distinct(self.texts.filter(kept), self.recoded(kept.cumsum() * kept - 1))
 
     def recoded(self, new_codes: np.ndarray) -> np.ndarray:
-        return np.append(new_codes, -1).astype(np.int32).take(self.codes)
+        return np.concatenate([new_codes, [-1]], dtype=np.int32).take(self.codes, mode="wrap")  # the quickest mode
 
     def spread(self, values: pa.Array) -> pa.Array:
         """Turn one value for each text into one for each row."""
         return values.take(pa.array(self.codes, mask=self.codes < 0))
+
+
+def codes_of(encoded: pa.DictionaryArray) -> np.ndarray:
+    """Return each row's position in the dictionary, or -1."""
+    return (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
+
+
+def _as_string(texts: pa.Array) -> pa.Array:
+    return texts if texts.type == pa.string() else texts.cast(pa.large_string()).cast(pa.string())
 
 
 def _normalized(texts: pa.Array, form: str) -> pa.Array:
@@ -95,8 +119,10 @@ def categories(cells: Cells, column: Distinct, notes: list[str]) -> pa.Dictionar
 
 
 def _without_missing_words(column: Distinct, cells: Cells) -> Distinct:
-    missing = pc.is_in(column.texts, pa.array(MISSING_WORDS))
-    if missing.true_count and _na_is_a_level(column):
+    missing = pc.is_in(column.texts, _MISSING_AMONG_WORDS)
+    if not missing.true_count:
+        return column
+    if _na_is_a_level(column):
         missing = pc.and_(missing, pc.not_equal(column.texts, "NA"))
     if missing.true_count:
         cells.source.gap_words[cells.name] = column.texts.filter(missing).to_pylist()
@@ -106,12 +132,14 @@ def _without_missing_words(column: Distinct, cells: Cells) -> Distinct:
 def _na_is_a_level(column: Distinct) -> bool:
     """NA is North America or Namibia among other such codes, or where missing values are left empty."""
     codes = pc.match_substring_regex(column.texts, "^[A-Z]{2,5}$").true_count
-    answers = pc.is_in(column.texts, pa.array(["YES", "TRUE", "FALSE", "MALE", "HIGH"])).true_count
+    answers = pc.is_in(column.texts, _ANSWERS).true_count
     return -1 in column.codes or (codes > 2 and codes > 0.8 * len(column.texts) and not answers)
 
 
 def _without_slips(column: Distinct, name: str, notes: list[str]) -> Distinct:
     """Merge a rare ``good`` into a common ``Good``. Spellings that are both common stay apart."""
+    if column.is_tidy:
+        return column
     keys = _spelling_keys(column.texts)
     if keys.equals(column.texts) or len((encoded := keys.dictionary_encode()).dictionary) == len(keys):
         return column

@@ -1,7 +1,6 @@
 """Numbers as programs write them, which is quick, and as people and spreadsheets do."""
 
 import re
-from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +12,7 @@ Ways = dict[str, pa.Array]
 _NUMBER = r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf)"
 _PLAIN = re.compile(_NUMBER)
 _PLAIN_LINES = re.compile(rf"(?:(?:{_NUMBER})?\n)*+", re.ASCII)
+_WHOLE_LINES = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,17})?\n)*+")
 _SURE_POINT = re.compile(r"\.(?:\d\d?|\d{4,})\n")
 _SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
 _WHOLE = re.compile(r"-?\d+")
@@ -58,10 +58,14 @@ def plain(cells: pa.ChunkedArray) -> Ways | None:
     return {POINT: values}
 
 
-def are_decimals(cells: Sequence[str], mark: str) -> bool:
-    """Say whether a column's first cells are plain numbers or empty, and show that this is their decimal mark."""
-    text = "\n".join(cells) + "\n"
-    text = text if mark == POINT else text.encode().translate(_SWAPPED_MARKS).decode()
+def are_wholes(lines: str) -> bool:
+    """Say whether a column's first cells, one on each line, are plain whole numbers or empty."""
+    return bool(_WHOLE_LINES.fullmatch(lines + "\n") and lines.strip())
+
+
+def are_decimals(lines: str, mark: str) -> bool:
+    """Say whether such cells are plain numbers or empty, and show that this is their decimal mark."""
+    text = (lines if mark == POINT else lines.encode().translate(_SWAPPED_MARKS).decode()) + "\n"
     return bool(_SURE_POINT.search(text) and _PLAIN_LINES.fullmatch(text))
 
 

@@ -90,7 +90,7 @@ class Source(ABC):
         """Yield the columns at these positions. A column has the same type in every block."""
 
     def convert(self, positions: Iterable[int]) -> None:  # noqa: B027
-        """Allow ``blocks`` to give these columns as floats, where that is quicker than giving their text."""
+        """Allow ``blocks`` to give these columns as numbers, where that is quicker than giving their text."""
 
     def cells(self, block: Block, positions: Sequence[int], rows_before: int = 0) -> list["Cells"]:
         return [

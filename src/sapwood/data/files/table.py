@@ -150,7 +150,7 @@ def _positions(headers: Headers, names: str | Iterable[str]) -> set[int]:
 
 def _each(work: Callable[[Any], Any], columns: Sequence[Any], rows: int) -> list[Any]:
     """Arrow releases the GIL, but on short columns the threads would only queue for it."""
-    if rows < 20_000:
+    if rows < 50_000:
         return list(map(work, columns))
     with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
         return list(pool.map(work, columns))
