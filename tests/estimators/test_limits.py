@@ -65,7 +65,8 @@ def test_a_job_that_cannot_fit_in_memory_is_refused(family, monkeypatch):
 @pytest.mark.parametrize("max_features", ["auto", 2])
 def test_a_forest_that_cannot_fit_is_refused_after_a_few_trees(max_features):
     grown = []
-    with watching(lambda *news: grown.append(news[1])), pytest.raises(InputError, match="min_samples_leaf"):
+    watch = watching(lambda what, done, _: grown.append(done * (what == "Growing trees")))
+    with watch, pytest.raises(InputError, match="min_samples_leaf"):
         ForestRegressor(10**6, max_features=max_features).fit(np.arange(20_000.0).reshape(-1, 2), np.arange(10_000))
     assert max(grown, default=0) < 100
 

@@ -73,6 +73,16 @@ def test_a_constant_target_has_an_interval_of_no_width(family):
     same(new_model(family).fit(X, np.full(150, 3.0)).predict_interval(X), 3)
 
 
+@pytest.mark.parametrize("family", ["forest", "auto"])
+@pytest.mark.parametrize("effects", [(0, 0), (0.6, 0), (0.3, 0.7)])
+def test_rounding_does_not_put_a_target_without_noise_outside_its_interval(family, effects):
+    X = np.random.default_rng(0).integers(2, size=(300, 2))
+    y = 0.1 + X @ effects
+    model = ForestRegressor(60) if family == "forest" else BoostRegressor()
+    low, high = model.fit(X, y).predict_interval(X).T
+    assert ((low <= y) & (y <= high) & (high - low < 1e-11)).all()
+
+
 def test_an_interval_that_cannot_be_vouched_for_is_refused():
     X, y = mixed_table(30)
     with pytest.raises(InputError, match="eval_set"):

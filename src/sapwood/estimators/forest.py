@@ -101,13 +101,11 @@ class Forest(Estimator):
         batches += planter.grow(rules, sum(batch.trees.n_trees for batch in batches), n_trees)
         model, left_out, members = gather(training, batches, threads)
         oob, curve = out_of_bag(model, left_out, training.table, y, weight, threads)
-        with np.errstate(invalid="ignore"):
-            prediction = model.respond(oob.sums / oob.counts[:, None])
         return {
             "ensemble_": model,
             "max_features_": rules.max_features,
             "min_samples_leaf_": rules.min_leaf,
-            "oob_prediction_": self._by_given_row(training, prediction),
+            "oob_prediction_": self._by_given_row(training, model.respond(oob.means)),
             "oob_curve_": curve,
             "_kept": training.kept,
             "_groups": training.groups,
@@ -181,7 +179,7 @@ def _fit_sizes(n_trees: int, seed: int, threads: int, sizes: Training) -> tuple[
     rules = Rules(SQUARED_ERROR, 0, -(-p // 3), 8, 2, max(min(30, n // 8), n // 120))
     model, left_out, _ = gather(sizes, planter.grow(rules, 0, n_trees))
     oob, _ = out_of_bag(model, left_out, sizes.table, sizes.y, sizes.weight, threads)
-    return model, np.divide(oob.sums[:, 0], oob.counts, out=np.ones(n), where=oob.counts > 0)
+    return model, np.nan_to_num(oob.means[:, 0], nan=1.0)
 
 
 class ForestRegressor(Regressor, Forest):
@@ -194,8 +192,7 @@ class ForestRegressor(Regressor, Forest):
     def _fit_further(
         self, training: Training, seed: int, model: Ensemble, oob: OutOfBag, members: np.ndarray
     ) -> dict[str, Any]:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            mean = oob.sums[:, 0] / oob.counts
+        mean = oob.means[:, 0]
         deviations = np.maximum(oob.squares - oob.counts * (mean - training.y) ** 2, 0)
         spread = np.sqrt(deviations / np.maximum(oob.counts - 1, 1))
         is_shifted = model.trees.n_trees >= TREES_FOR_A_SHIFT and training.groups is None  # curves would learn groups

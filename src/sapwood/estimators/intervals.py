@@ -65,6 +65,7 @@ class Calibration(NamedTuple):
             shift = self.shift.at(_reader(table, guides))
         if sizes := self.size_model(model.schema):
             half *= np.maximum(sizes.raw(_widen(table, self.columns, guides), threads)[:, 0], _FLOOR)
+        half = np.maximum(half, _rounding(model, prediction))
         low = prediction + shift - half if self.is_signed else np.maximum(prediction + shift - half, 0)
         return np.column_stack([np.minimum(low, prediction), np.maximum(prediction + shift + half, prediction)])
 
@@ -137,6 +138,12 @@ def calibrate(
     if sizes is None:
         return found
     return found._replace(trees=sizes.trees, intercept=float(sizes.intercept[0]), divisor=sizes.divisor)
+
+
+def _rounding(model: Ensemble, prediction: np.ndarray) -> np.ndarray:
+    """Return the error that adding up the trees can make, which is all the error of a target without noise."""
+    summed = np.abs(prediction - model.intercept)
+    return np.finfo(float).eps * (4 * np.abs(prediction) + model.trees.n_trees / 4 * summed)
 
 
 def _fit_shift(

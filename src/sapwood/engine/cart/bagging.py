@@ -79,12 +79,18 @@ class OutOfBag(NamedTuple):
     label: np.ndarray  # the leading class so far
     loss: np.ndarray  # squared error, or 1 if the label is wrong
 
+    @property
+    def means(self) -> np.ndarray:
+        """By row and output; NaN for a row that no tree left out."""
+        with np.errstate(invalid="ignore"):
+            return self.sums / self.counts[:, None]
+
     def loss_with(self, n_trees: int, y: np.ndarray, weight: np.ndarray) -> float:
         """Estimate the squared error of a forest of ``n_trees``, by taking off the noise of having fewer."""
         seen = self.counts > 1
         if not seen.any():
             return np.inf
-        counts, means = self.counts[seen], self.sums[seen] / self.counts[seen, None]
+        counts, means = self.counts[seen], self.means[seen]
         if means.shape[1] == 1:
             error = length = (means[:, 0] - y[seen]) ** 2
         else:
@@ -125,6 +131,7 @@ def _walk_table(
     def visit(walker: Walker, start: int, count: int) -> np.ndarray:
         changes = np.zeros((2, forest.trees.n_trees))
         _walk_left_out(forest.trees, walker, start, count, left_out, y, weight, classify, result, changes)
+        report_progress("Predicting out of bag", start + count, n)
         return changes
 
     return result, sum(forest.each_block(table, visit, threads), np.zeros((2, forest.trees.n_trees)))
