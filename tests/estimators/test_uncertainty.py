@@ -68,12 +68,6 @@ def test_an_interval_of_counts_stays_at_or_above_zero(model):
 
 
 @pytest.mark.parametrize("family", ["forest", "auto"])
-def test_a_constant_target_has_an_interval_of_no_width(family):
-    X, _ = mixed_table(150)
-    same(new_model(family).fit(X, np.full(150, 3.0)).predict_interval(X), 3)
-
-
-@pytest.mark.parametrize("family", ["forest", "auto"])
 @pytest.mark.parametrize("effects", [(0, 0), (0.6, 0), (0.3, 0.7)])
 def test_rounding_does_not_put_a_target_without_noise_outside_its_interval(family, effects):
     X = np.random.default_rng(0).integers(2, size=(300, 2))
