@@ -111,9 +111,10 @@ def test_listing_only_unusual_codes_grows_the_same_trees(monkeypatch, n_rows, we
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize("share", [0.5, 1.0])
-def test_sharing_bytes_grows_the_same_trees(monkeypatch, n_classes, share):
+@pytest.mark.parametrize("sizes", [[1, 2, 3, 8, 15, 16, 17, 32, 33, 128, 300], [2, 2, 3, 5]])
+def test_sharing_bytes_grows_the_same_trees(monkeypatch, n_classes, share, sizes):
     rng = np.random.default_rng(n_classes)
-    counts = rng.choice([1, 2, 3, 8, 15, 16, 17, 32, 33, 128, 300], 70)
+    counts = rng.choice(sizes, 70)
     X = np.where(rng.random((12_000, 70)) < rng.choice([0, 0.1], 70), np.nan, rng.integers(0, counts, (12_000, 70)))
     y = np.nansum(X / counts, axis=1)
     y = pd.qcut(y, n_classes, labels=False) if n_classes else y
@@ -122,7 +123,7 @@ def test_sharing_bytes_grows_the_same_trees(monkeypatch, n_classes, share):
     codes = model.prepare(X, y).codes(255, 1)
     assert layout.lay_out(codes.data.reshape(70, -1), codes.columns["n_bins"], 12_000, 1).dense.shape[1] < 50
     shared = model.fit(X, y).ensemble_.trees
-    monkeypatch.setattr(layout, "_PAIRED_ROWS", np.inf)
+    monkeypatch.setattr(layout, "_SHARING_ROWS", np.inf)
     assert all(np.array_equal(a, b) for a, b in zip(shared, model.fit(X, y).ensemble_.trees, strict=True))
 
 

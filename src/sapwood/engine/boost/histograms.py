@@ -10,7 +10,7 @@ all its ``h``: entry ``k`` sums the codes 1 to ``k``. The missing rows are the n
 
 import numpy as np
 
-from sapwood.engine.boost.layout import ALONE, LOW, SPARSE
+from sapwood.engine.boost.layout import SHARED, SPARSE
 from sapwood.engine.boost.state import Data, Desk
 from sapwood.engine.scan import Running, run_up, run_up_lanes
 from sapwood.kernels.compile import Record, i64, inline, routine, u64
@@ -59,7 +59,7 @@ def add_up_dense(
                 continue
             sums = running_sums(out, desk.offsets, d, desk.running.score)
             counters = desk.scratch[size * STRIDE * desk.in_tile[u64(place.byte)] :]
-            if place.kind != ALONE:
+            if place.kind == SHARED:
                 _take_digit(counters, place, size, desk.digits)
                 counters = desk.digits
             if data.packing == WHOLE:
@@ -69,12 +69,8 @@ def add_up_dense(
                 _empty_packed(counters, data.packing, data.count_bits, done > 0, sums)
         for d in range(first, stop):
             place = data.by_row.places[desk.drawn[u64(d)]]
-            if place.kind > ALONE and desk.owners[desk.in_tile[u64(place.byte)]] == d:
-                clear(
-                    desk.scratch,
-                    size * STRIDE * desk.in_tile[u64(place.byte)] // 2,
-                    size * place.n_high * place.n_low // 2,
-                )
+            if place.kind == SHARED and desk.owners[desk.in_tile[u64(place.byte)]] == d:
+                clear(desk.scratch, size * STRIDE * desk.in_tile[u64(place.byte)] // 2, size * place.n_values // 2)
         done = reached
         if done == n_rows:
             return
@@ -96,21 +92,24 @@ def _list_bytes(first: int, stop: int, data: Data, desk: Desk) -> int:
 @inline
 def _take_digit(counters: np.ndarray, place: Record, size: int, out: np.ndarray) -> None:
     """Sum a shared byte's counters, of ``size`` integers each, by one column's code. ``out`` is all zero."""
-    run, first = size * place.n_low, size * place.least
-    if place.kind == LOW:
-        for at in range(0, run, 8):
-            summed = splat(i64(0), 8)
-            for high in range(place.n_high):
-                summed += load(counters, high * run + at, 8)
+    run, first, end = size * place.worth, size * place.least, size * place.n_values
+    period = run * place.n_digits
+    if place.worth == 1:
+        for at in range(0, period, 8):
+            summed, start = splat(i64(0), 8), at
+            while start < end:  # a range would first divide by its step
+                summed, start = summed + load(counters, start, 8), start + period
             store(out, first + at, summed)
     else:
-        for high in range(place.n_high):
-            halves = splat(i64(0), 4)
-            for at in range(high * run, (high + 1) * run, 8):
-                halves += load(counters, at, 4) + load(counters, at + 4, 4)
+        for digit in range(place.n_digits):
+            halves, start = splat(i64(0), 4), digit * run
+            while start < end:
+                for at in range(start, start + run, 8):
+                    halves += load(counters, at, 4) + load(counters, at + 4, 4)
+                start += period
             pair = _FRONT(halves, halves) + _BACK(halves, halves)
-            out[u64(first + size * high)] = lane(pair, 0)
-            out[u64(first + size * high + size - 1)] += lane(pair, 1)
+            out[u64(first + size * digit)] = lane(pair, 0)
+            out[u64(first + size * digit + size - 1)] += lane(pair, 1)
 
 
 @inline

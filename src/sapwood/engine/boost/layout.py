@@ -1,10 +1,11 @@
 """The codes row by row, as histograms read them. The layout changes the speed and never a result.
 
-A histogram costs one addition for each byte of a row. So two columns of few codes share a byte, as its high and its
-low digit. And where many columns nearly always hold one *usual* code, as dummy variables and sparse matrices do, a row
+A histogram costs one addition for each byte of a row. So up to six columns of few codes share a byte, each as one of
+its digits. And where many columns nearly always hold one *usual* code, as dummy variables and sparse matrices do, a row
 lists only its other codes, and the usual code gets whatever is left of the node.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from sapwood.kernels.scatter import TILE
 from sapwood.kernels.simd import bits, load
 from sapwood.kernels.threads import spans, thread_map
 
-SPARSE, ALONE, HIGH, LOW = range(4)
+SPARSE, ALONE, SHARED = range(3)
 PLACE = np.dtype(
     [
         ("kind", np.int64),
         ("byte", np.int64),  # in a row of `dense`
-        ("n_high", np.int64),  # digits of a shared byte
-        ("n_low", np.int64),  # a multiple of 8
+        ("worth", np.int64),  # of its digit: 1, or else a multiple of 8
+        ("n_digits", np.int64),
+        ("n_values", np.int64),  # of the whole byte
         ("least", np.int64),  # the code whose digit is 0
         ("usual", np.int64),
         ("cell", np.int64),  # where a sparse column starts in a histogram of all those
@@ -29,7 +31,7 @@ PLACE = np.dtype(
 )
 _ENTRY_COST, _LIST_COST = 4, 32  # of a listed code and of a row's list, in bytes of a dense row
 _SAMPLE, _RUN = 255, 4096  # rows
-_PAIRED_ROWS = 10_000  # with fewer, parting a pair's histogram costs more than sharing saves
+_SHARING_ROWS = 10_000  # with fewer, parting a byte's histogram costs more than sharing saves
 
 
 class ByRow(NamedTuple):
@@ -54,8 +56,9 @@ def lay_out(by_column: np.ndarray, n_bins: np.ndarray, n_rows: int, threads: int
     sizes = padded_cells(n_bins) * is_sparse
     places["cell"], places["kind"] = np.cumsum(sizes) - sizes, np.where(is_sparse, SPARSE, ALONE)
     leader = np.arange(places.size)  # of the columns in the same byte
-    if n_rows >= _PAIRED_ROWS:
-        _pair(by_column[:, :n_rows], n_bins, places, leader)
+    places["worth"] = 1
+    if n_rows >= _SHARING_ROWS:
+        _share_bytes(by_column[:, :n_rows], n_bins, places, leader)
     leaders, places["byte"][~is_sparse] = np.unique(leader[~is_sparse], return_inverse=True)
     dense = np.zeros((n, leaders.size), np.uint8)
     runs = spans(n, 256 + (1 << 20) // (leaders.size + 1))
@@ -64,23 +67,27 @@ def lay_out(by_column: np.ndarray, n_bins: np.ndarray, n_rows: int, threads: int
     return ByRow(places, dense, np.asarray(lists[0], np.int64), np.asarray(lists[1], np.uint32), int(sizes.sum()))
 
 
-def _pair(by_column: np.ndarray, n_bins: np.ndarray, places: np.ndarray, leader: np.ndarray) -> None:
-    """Give the column of most codes that of fewest, and so on, within each run of neighbours that a tile can hold."""
+def _share_bytes(by_column: np.ndarray, n_bins: np.ndarray, places: np.ndarray, leader: np.ndarray) -> None:
+    """Give the column of most codes those of fewest, and so on, within each run of neighbours that a tile can hold."""
     for start, stop in spans(places.size, TILE):
         few = [j for j in range(start, stop) if places["kind"][j] == ALONE and n_bins[j] <= 128]
         least = {j: int(by_column[j].min()) for j in few}
         counts = {j: int(n_bins[j]) + 1 - least[j] for j in few}
         few.sort(key=counts.__getitem__)
         while len(few) > 1:
-            large = few.pop()
-            for high, low in ((few[0], large), (large, few[0])):
-                n_low = (counts[low] + 7) // 8 * 8
-                if counts[high] * n_low <= 256:
-                    places[high] = HIGH, 0, counts[high], n_low, least[high], 0, 0
-                    places[low] = LOW, 0, counts[high], n_low, least[low], 0, 0
-                    leader[[high, low]] = min(high, low)
-                    few.pop(0)
-                    break
+            group = [few.pop()]
+            while few and math.prod(_digits([*group, few[0]], counts).values()) <= 256:
+                group.append(few.pop(0))
+            digits, worth = _digits(group, counts), 1
+            for j, count in digits.items() if len(group) > 1 else ():
+                places[j] = SHARED, 0, worth, count, math.prod(digits.values()), least[j], 0, 0
+                leader[j], worth = min(group), worth * count
+
+
+def _digits(group: list[int], counts: dict[int, int]) -> dict[int, int]:
+    """Return each column's digits, from the lowest place up. That place is rounded up to whole vectors."""
+    lowest = min(group, key=lambda j: -counts[j] % 8 / counts[j])
+    return {lowest: counts[lowest] + -counts[lowest] % 8} | {j: counts[j] for j in group if j != lowest}
 
 
 def _list_unusual(by_column: np.ndarray, places: np.ndarray, n_rows: int, threads: int) -> tuple[np.ndarray, ...]:
@@ -112,7 +119,6 @@ def _note_unusual(
 def _transpose(by_column: np.ndarray, places: np.ndarray, start: int, stop: int, dense: np.ndarray) -> None:
     for first in range(start, stop, 64):
         for j in range(places.size):
-            kind, byte, least = places[j].kind, u64(places[j].byte), places[j].least
-            worth = places[j].n_low if kind == HIGH else 1
+            kind, byte, least, worth = places[j].kind, u64(places[j].byte), places[j].least, places[j].worth
             for row in range(first, first if kind == SPARSE else min(first + 64, stop)):
                 dense[u64(row), byte] += (by_column[j, u64(row)] - least) * worth
