@@ -17,6 +17,7 @@ class Workload:
     classes: int = 0
     missing: float = 0
     dummies: int = 0  # categories of 25 levels, each as 25 columns of 0 and 1
+    flags: bool = False  # every column is 0 or 1, about equally often
     weighted: bool = False
     boost: dict = field(default_factory=dict)
     forest_trees: int = 100
@@ -47,6 +48,8 @@ class Workload:
         y = y + X[:, 6:13] @ np.linspace(0.6, 0.1, 7) + rng.normal(size=n)
         for levels in rng.integers(25, size=(self.dummies, n)):
             X, y = np.column_stack([X, levels[:, None] == np.arange(25)]), y + rng.normal(0, 0.4, 25)[levels]
+        if self.flags:
+            X = (X > 0).astype(np.float32)
         if self.missing:
             X[rng.random(X.shape, np.float32) < self.missing] = np.nan
         return X, (y > 0).astype(int) if self.classes else y
@@ -72,6 +75,8 @@ WORKLOADS = [
     Workload("1Mx28", 1_000_000, 28, classes=2, forest_trees=10),
     Workload("200kx100", 200_000, 100, missing=0.1, weighted=True, forest_trees=6),
     Workload("20kx1000", 20_000, 1000, classes=2, boost={"rows": 0.8, "columns": 0.5}, forest_trees=50),
+    Workload("300x5000", 300, 5000, classes=2, boost={"trees": 50}),
+    Workload("flags", 30_000, 200, classes=2, flags=True, forest_trees=20),
     Workload("dummies", 50_000, 13, dummies=12, forest_trees=10),
     Workload("flights", boost={"trees": 200}, forest_trees=20),
     Workload("adult", boost={"trees": 200, "rate": 0.05}),

@@ -72,6 +72,24 @@ def test_any_grid_of_threads_grows_the_same_trees(monkeypatch, grid, options):
     assert all(np.array_equal(a, b) for a, b in zip(alone, together, strict=True))
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("options", [{"n_estimators": 4, "min_samples_leaf": 30}, {"learning_rate": 0.5, "cv": 2}])
+def test_keeping_no_histograms_grows_the_same_trees(monkeypatch, n_classes, options):
+    rng = np.random.default_rng(0)
+    X, y = messy_table(rng, 400, levels=20)
+    X = X.join(pd.DataFrame(rng.normal(size=(400, 250)).round(2)).add_prefix("noise"))
+    y, sizes = pd.qcut(y, n_classes, labels=False) if n_classes else y, cycle([1, 3, 2])
+    model = (sapwood.BoostClassifier if n_classes else sapwood.BoostRegressor)(n_jobs=1, **options)
+    model.set_params(callback=lambda done, *losses: done == 6)
+    monkeypatch.setattr(team, "pays_to_keep", lambda *_: True)
+    kept = model.fit(X, y).ensemble_.trees
+    monkeypatch.setattr(team, "pays_to_keep", lambda *_: False)
+    monkeypatch.setattr(team, "choose_grid", lambda data, threads: (1, threads))
+    monkeypatch.setattr(threads, "usable_cores", lambda: 6)
+    monkeypatch.setattr(Crowding, "threads", lambda self: min(next(sizes), len(self._seconds)))
+    assert all(map(np.array_equal, kept, model.set_params(n_jobs=6).fit(X, y).ensemble_.trees))
+
+
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_the_default_model_has_its_leaves_fitted_on_all_rows(n_classes):
     X, y = messy_table(np.random.default_rng(1), 400)

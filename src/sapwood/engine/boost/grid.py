@@ -8,6 +8,8 @@ from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.state import Data, Team
 from sapwood.kernels.compile import inline
 
+_CACHE_BYTES = 20 << 20
+
 
 def count_cells(columns: np.ndarray) -> int:
     """Return the cells of one histogram."""
@@ -25,6 +27,17 @@ def choose_grid(data: Data, threads: int) -> tuple[int, int]:
         return (n_rows * (4 * math.ceil(p / bands) + 14) + 16 * n_entries) / shards + merging
 
     return min(((shards, threads // shards) for shards in range(1, min(threads, data.positions.size) + 1)), key=cost)
+
+
+def pays_to_keep(data: Data, leaves: int) -> bool:
+    """Return whether subtracting from a kept histogram is quicker than adding up the larger child's rows.
+
+    It is while the histograms stay in the cache. Otherwise, at 255 bins and 31 leaves, it is from about 5,000 rows.
+    """
+    kept_cells = count_cells(data.columns) * (leaves // 2 + 2)
+    if data.carries or data.by_row.n_sparse_cells:
+        return True
+    return 16 * kept_cells < _CACHE_BYTES or data.by_row.dense.size > 1.2 * kept_cells
 
 
 def own_columns(thread: int, n_drawn: int, team: Team) -> tuple[int, int]:

@@ -2,6 +2,9 @@
 
 Each turn splits a leaf: every shard moves its rows and adds up the smaller child; the larger child's histogram is
 the parent's less that; each thread searches its own columns; and all take the same best split from what was found.
+
+On a short, wide table the parent's histogram would come from main memory, which takes longer than adding up its few
+rows. There both children are added up, a tile at a time, and no histogram is kept.
 """
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from sapwood.engine.boost.grid import own_columns_in_kernel
 from sapwood.engine.boost.histograms import add_up_dense, merge, running_sums, subtract
 from sapwood.engine.boost.layout import padded_cells
-from sapwood.engine.boost.partition import list_root, split_leaf
+from sapwood.engine.boost.partition import list_leaf, list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
 from sapwood.engine.boost.sparse import add_up_sparse
 from sapwood.engine.boost.splitting import search_column
@@ -42,7 +45,7 @@ def grow_tree(
     thread: int, shard: tuple[int, int], key: int, terms: Terms, data: Data, settings: Settings, team: Team, desk: Desk
 ) -> int:
     """Grow from ``desk.nodes[0]``, and return the number of nodes: none if the team gave up."""
-    nodes, splits, count_mask = desk.nodes, desk.splits, (1 << data.count_bits) - 1
+    nodes, splits, count_mask, keeps = desk.nodes, desk.splits, (1 << data.count_bits) - 1, desk.wrap < 0
     n_drawn = draw_columns(data, settings.tree_share, draw(key, 0), desk)
     n_nodes, small, large, n_rows = 1, 0, -1, list_root(team.used, desk.leaves, shard, desk.rows)
     if data.carries and desk.carried[0] == desk.scales[0, 0] and desk.carried[1] == desk.scales[0, 1]:
@@ -50,10 +53,11 @@ def grow_tree(
     for turn in range(settings.max_leaves - 1 + data.carries):  # to carry, the last leaves need histograms too
         if small >= 0:
             found = team.found[turn & 1]
-            if not _search(
-                thread, key, small, large, n_rows, n_drawn, terms, data, settings, team, desk, found[thread]
-            ):
-                return 0
+            for child in range(1 + (large >= 0 and not keeps)):
+                n_rows = list_leaf(nodes[large].leaf, team.used, desk.leaves, shard, desk.rows) if child else n_rows
+                counted, other, own = large if child else small, large if keeps else -1, found[thread, child:]
+                if not _search(thread, key, counted, other, n_rows, n_drawn, terms, data, settings, team, desk, own):
+                    return 0
             for child in range(1 + (large >= 0)):
                 _choose(found, child, nodes[large if child else small], splits, large if child else small, terms)
         elif not meet(team.barrier, thread):  # keeps the turns' parity apart
@@ -73,7 +77,9 @@ def grow_tree(
             desk.alive[n_nodes + 1, group] = desk.alive[n_nodes, group]
         left_is_small = left.h & count_mask <= right.h & count_mask
         small, large = n_nodes + 1 - left_is_small, n_nodes + left_is_small
-        slot = turn + 1 if data.carries else _free_slot(nodes[:n_nodes], settings.max_leaves - 2 - turn)
+        slot = turn + 1 if keeps else 0
+        if keeps and not data.carries:
+            slot = _free_slot(nodes[:n_nodes], settings.max_leaves - 2 - turn)
         nodes[small].slot, nodes[large].slot = slot, node.slot
         n_nodes += 2
         codes, moved = data.by_column[split.column], (node.leaf, right.leaf, left_is_small)
@@ -154,7 +160,8 @@ def _search(
     found[0].score = found[1].score = 0.0
     if data.by_row.n_sparse_cells and not is_carried:
         add_up_sparse(n_rows, first, stop, data, team.cells, desk, out)
-    n_tiles = 0 if is_carried else (stop - first + TILE - 1) // TILE
+    is_idle = desk.wrap >= 0 and not _may_split(node, settings, (1 << data.count_bits) - 1)
+    n_tiles = 0 if is_carried or is_idle else (stop - first + TILE - 1) // TILE
     for tile in range(n_tiles + (is_carried or not alone)):
         if tile < n_tiles:
             a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
@@ -200,7 +207,7 @@ def _search_columns(
                 continue
             if settings.node_share < 1 and draw_share(node_key, j) >= settings.node_share and d != node_key % n_drawn:
                 continue
-            sums = running_sums(histogram, desk.offsets, d, desk.running.score)
+            sums = running_sums(histogram, desk, d)
             search_column(sums, data.columns[j], j, node, terms, settings, node_key + j, desk, found[child])
 
 

@@ -35,11 +35,10 @@ def fields(packing: int) -> tuple[int, int, int]:
 
 
 @inline
-def running_sums(histogram: np.ndarray, offsets: np.ndarray, d: int, score: np.ndarray) -> Running:
+def running_sums(histogram: np.ndarray, desk: Desk, d: int) -> Running:
     """Return those of drawn column ``d``."""
-    start, stop = u64(offsets[d]), u64(offsets[d + 1])
-    middle = (start + stop) >> u64(1)
-    return Running(histogram[start:middle], histogram[middle:stop], score)
+    start, size = u64(desk.offsets[d] & desk.wrap), u64(desk.offsets[d + 1] - desk.offsets[d]) >> u64(1)
+    return Running(histogram[start : start + size], histogram[start + size : start + size + size], desk.running.score)
 
 
 @routine
@@ -57,7 +56,7 @@ def add_up_dense(
             place = data.by_row.places[desk.drawn[u64(d)]]
             if place.kind == SPARSE:
                 continue
-            sums = running_sums(out, desk.offsets, d, desk.running.score)
+            sums = running_sums(out, desk, d)
             counters = desk.scratch[size * STRIDE * desk.in_tile[u64(place.byte)] :]
             if place.kind == SHARED:
                 _take_digit(counters, place, size, desk.digits)

@@ -31,7 +31,7 @@ PLACE = np.dtype(
 )
 _ENTRY_COST, _LIST_COST = 4, 32  # of a listed code and of a row's list, in bytes of a dense row
 _SAMPLE, _RUN = 255, 4096  # rows
-_SHARING_ROWS = 10_000  # with fewer, parting a byte's histogram costs more than sharing saves
+_SHARING_ROWS = 5000  # with fewer, parting a byte's histogram costs more than sharing saves
 
 
 class ByRow(NamedTuple):

@@ -17,13 +17,20 @@ def _used_from(used: np.ndarray, row: int) -> int:
     return peek(address_of(used) + (row >> 3), np.int64)
 
 
-@routine
+@inline
 def list_root(used: np.ndarray, leaves: np.ndarray, shard: tuple[int, int], rows: np.ndarray) -> int:
-    """Put every row in leaf 0, list those that the tree learns from, and count them."""
-    n = 0
+    """Put every row in leaf 0, and list it."""
     for row in range(shard[0], shard[1], 64):
         store(leaves, row, splat(leaves.dtype.type(0), 64))
-        n = append_rows(rows, n, row, _used_from(used, row))
+    return list_leaf(0, used, leaves, shard, rows)
+
+
+@routine
+def list_leaf(leaf: int, used: np.ndarray, leaves: np.ndarray, shard: tuple[int, int], rows: np.ndarray) -> int:
+    """List a leaf's rows that the tree learns from, and count them."""
+    n = 0
+    for row in range(shard[0], shard[1], 64):
+        n = append_rows(rows, n, row, bits(load(leaves, row, 64) == leaf) & _used_from(used, row))
     return n
 
 

@@ -45,5 +45,5 @@ def add_up_sparse(
     for d in range(first, stop):  # in the loop above, these wide loads would wait for its narrow stores
         place = places[desk.drawn[d]]
         if place.kind == SPARSE:
-            sums = running_sums(out, desk.offsets, d, desk.running.score)
+            sums = running_sums(out, desk, d)
             run_up(sparse, place.cell + 1, sums.g.size, sums)

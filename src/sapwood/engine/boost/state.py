@@ -124,6 +124,7 @@ class Desk(NamedTuple):
 
     rows: np.ndarray  # of the node whose histogram comes next
     histograms: np.ndarray  # of its own columns: one for each leaf that may yet be split; or for all, to carry
+    wrap: int  # a mask for places in a histogram: -1 or, where none is kept, one that wraps round in a tile's room
     leaves: np.ndarray  # of its shard's rows, in the latest tree
     nodes: np.ndarray
     splits: np.ndarray  # the best of each node

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sapwood.data.codes import BLOCK
-from sapwood.engine.boost.grid import choose_grid, count_cells, count_teams, own_columns
+from sapwood.engine.boost.grid import choose_grid, count_cells, count_teams, own_columns, pays_to_keep
 from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.losses import GIVEN, SOFTMAX
 from sapwood.engine.boost.quantiles import N_BUCKETS
@@ -17,6 +17,7 @@ from sapwood.kernels.memory import aligned, require_memory
 from sapwood.kernels.scatter import STRIDE, TILE
 from sapwood.kernels.threads import new_barrier
 
+_TILE_ROOM = 2 * 256 * TILE  # integers; a power of two
 _PAGE = 4096 + 64  # bytes, and a line more so that the parts start in different cache sets
 
 
@@ -46,7 +47,8 @@ def new_teams(
     n_shards, n_bands = choose_grid(data, threads // n_teams)
     size, n, n_stripes, n_cells = n_shards * n_bands, data.y.size, data.positions.size, count_cells(data.columns)
     n_histograms, league = leaves if data.carries else leaves // 2 + 2, new_barrier(n_teams * size)
-    needed = n_teams * 16 * n_cells * (n_histograms + n_shards) + scores.nbytes + given.nbytes
+    keeps = n_shards > 1 or not alone or pays_to_keep(data, leaves)
+    needed = n_teams * 16 * n_cells * (n_histograms * keeps + n_shards) + scores.nbytes + given.nbytes
     require_memory(needed, "Boosting's histograms and scores")
     teams = [
         Team(
@@ -75,8 +77,12 @@ def new_teams(
     desks, kind = [], np.uint8 if leaves <= 256 else np.uint16
     for _ in teams:
         by_row = [view[0] for _ in range(n_bands) for view in _views_apart(1, n, kind, n_shards)]
-        for own in zip(_views_apart(n_histograms, 2 * n_cells, np.int64, size), by_row, strict=True):
-            desks.append(_new_desk(data, shard_rows, *own, leaves, n_outputs // width, width))
+        if keeps:
+            histograms, wrap = _views_apart(n_histograms, 2 * n_cells, np.int64, size), -1
+        else:
+            histograms, wrap = [aligned((1, _TILE_ROOM + 2 * STRIDE), np.int64) for _ in by_row], _TILE_ROOM - 1
+        for own in zip(histograms, by_row, strict=True):
+            desks.append(_new_desk(data, shard_rows, wrap, *own, leaves, n_outputs // width, width))
     return teams, desks
 
 
@@ -92,11 +98,19 @@ def _views_apart(count: int, size: int, dtype: Any, threads: int) -> list[np.nda
 
 
 def _new_desk(
-    data: Data, shard_rows: int, histograms: np.ndarray, by_row: np.ndarray, leaves: int, trees: int, width: int
+    data: Data,
+    shard_rows: int,
+    wrap: int,
+    histograms: np.ndarray,
+    by_row: np.ndarray,
+    leaves: int,
+    trees: int,
+    width: int,
 ) -> Desk:
     return Desk(
         rows=np.empty(shard_rows + 64, np.uint32),
         histograms=histograms,
+        wrap=wrap,
         leaves=by_row,
         nodes=aligned(2 * leaves, NODE),
         splits=aligned(2 * leaves, SPLIT),
@@ -140,7 +154,7 @@ def take_over(kept: tuple[np.ndarray, ...], data: Data, teams: list[Team], desks
 
 
 def _root_parts(data: Data, team: Team, desks: list[Desk]) -> list[np.ndarray]:
-    offsets = np.cumsum([0, *2 * padded_cells(data.columns["n_bins"])])
+    offsets = np.cumsum([0, *2 * padded_cells(data.columns["n_bins"])]) * data.carries
     runs = (own_columns(thread, data.columns.size, team) for thread in range(team.n_shards * team.n_bands))
     return [
         desk.histograms[0, offsets[first] : offsets[stop]] for desk, (first, stop) in zip(desks, runs, strict=False)
