@@ -11,8 +11,9 @@ from reference import load_case
 import sapwood
 from sapwood.model.features import make_features
 from sapwood.model.nodes import FLAG_BITS
-from sapwood.views.conditions import exact_text, split_sides
+from sapwood.views.conditions import split_sides
 from sapwood.views.outline import Outline
+from sapwood.views.values import exact_text
 
 WHOLE = {"pruning": None, "min_samples_leaf": 1, "min_samples_split": 2}
 
@@ -117,7 +118,7 @@ def test_the_node_table_is_enough_to_predict(model):
     [
         ([20240131, 20240131, 20240132], ["x < 20240131.5", "x >= 20240131.5"]),
         ([2**62, 2**62, 2**62 + 1], [f"x < {2**62 + 1}", f"x >= {2**62 + 1}"]),
-        (pd.to_datetime(["2024-01-01", "2024-01-01", "2024-01-02"]), ["x < 2024-01-02", "x >= 2024-01-02"]),
+        (pd.to_datetime(["2024-01-01", "2024-01-01", "2024-01-02"]), ["x < 2024-01-01 12:00:00", None]),
         (pd.to_datetime(["2024-01-01 08:00"] * 2 + ["2024-01-01 09:00"]), ["x < 2024-01-01 08:30:00", None]),
         ([False, False, True], ["x = False", "x = True"]),
         (pd.Categorical(["S", "M", "L"], ["S", "M", "L", "XL"], ordered=True), ["x <= M", "x >= L"]),
@@ -129,6 +130,18 @@ def test_the_node_table_is_enough_to_predict(model):
 def test_conditions_speak_the_language_of_the_column(values, rules):
     found = sapwood.TreeRegressor(**WHOLE).fit(pd.DataFrame({"x": values}), [0, 0, 1]).rules().sort_values("prediction")
     assert [rule if wanted else None for rule, wanted in zip(found.rule, rules, strict=True)] == rules
+
+
+def test_a_cut_at_noon_parts_the_morning_from_the_afternoon():
+    shifts = pd.DataFrame({"x": pd.date_range("2024-01-01", periods=7, freq="8h")})
+    rules = sapwood.TreeRegressor(**WHOLE).fit(shifts, [0, 0, 1, 1, 1, 1, 1]).rules()
+    assert rules.rule.tolist() == ["x < 2024-01-01 12:00:00", "x >= 2024-01-01 12:00:00"]
+
+
+def test_rounding_does_not_turn_a_range_inside_out():
+    X = pd.DataFrame({"x": [0.1234561, 0.1234563, 0.12345649999123]})
+    low, _, _, _, high = sapwood.TreeRegressor(**WHOLE).fit(X, [0, 1, 2]).rules().rule[1].split()
+    assert X.x.between(float(low), float(high), "left").tolist() == [False, True, False]
 
 
 def test_rules_merge_cuts_and_name_a_learned_route():

@@ -1,65 +1,15 @@
-"""Values, and the sides of splits, in the words of the user's own columns."""
+"""The sides of splits, in the words of the user's own columns."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from sapwood.data.column import Column
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.nodes import CHAINED, FLAG_BITS, LEAF, MASK, MISSING_LEFT, POOLED
-
-DAY = 24 * 3600 * 10**9  # in nanoseconds
-
-
-@lru_cache(maxsize=1024)  # both sides of a split name its cut, and so does each rule below it
-def exact_text(number: float) -> str:
-    """Return a cut or a cell with the digits that it was given, or six if it is one of a continuum."""
-    if abs(number) < 1e17 and float(2 * number).is_integer():
-        return f"{number + 0.0:.17g}"
-    if float(f"{number:.8g}") == float(f"{number:.15g}"):
-        return f"{number:.12g}"
-    from_float32 = (math.frexp(number)[0] * 2**26).is_integer()
-    least = int(math.log10(abs(number))) + 4 if 1000 <= abs(number) < 1e17 else 6
-    for digits in range(least, 17):  # 1.0000000053 must not pass for 1
-        if from_float32 or float(f"{number:.{digits}g}") != float(f"{number:.{max(digits - 3, 1)}g}"):
-            return f"{number:.{digits}g}"
-    return repr(float(number))
-
-
-def value_text(column: Column, number: float) -> str:
-    """Return one of a column's encoded numbers as the user knows it: a level, a date, a number or "missing"."""
-    if number != number:
-        return "missing"
-    if column.kind == "number" and not column.origin:
-        return exact_text(number)
-    if column.kind == "boolean" and number in (0, 1):
-        return str(bool(number))
-    value = column.decode(number)
-    if column.levels or isinstance(value, int):
-        return str(value)
-    if isinstance(value, float):
-        return exact_text(value)
-    if column.kind == "datetime" and value == value.normalize():
-        return str(value.date())
-    return str(value).removesuffix(" 00:00:00").removeprefix("0 days ")
-
-
-def cut_text(column: Column, cut: float) -> str:
-    """Return a cut. Between two dates it lies at noon, and the next date parts them just as well."""
-    if column.kind == "datetime" and column.origin % DAY == 0 and cut % DAY == DAY / 2:
-        cut += DAY / 2
-    return value_text(column, cut)
-
-
-def listing(items: Sequence[Any], most: int | None = None) -> str:
-    """Return items with commas between them, cut short after ``most``."""
-    if most is None or len(items) <= most + 1:
-        return ", ".join(map(str, items))
-    return f"{', '.join(map(str, items[:most]))} and {len(items) - most:,} more"
+from sapwood.views.values import listing, value_text
 
 
 @dataclass(slots=True)  # frozen, it would take four times as long to make
@@ -127,10 +77,10 @@ class Condition:
             has_low, has_high, below = first > 0, last < len(column.levels) - 1, "<="
         else:
             has_high, below = self.high is not None, "<"
-            low = cut_text(column, self.low) if has_low else ""
-            high = "" if self.high is None else cut_text(column, self.high)
-            if low == high:
-                low, high = repr(self.low), repr(self.high or 0.0)
+            low = value_text(column, self.low) if has_low else ""
+            high = "" if self.high is None else value_text(column, self.high)
+            if has_low and has_high and column.kind == "number" and not column.origin and float(low) >= float(high):
+                low, high = repr(self.low), repr(self.high)  # rounded, the range would hold nothing
         if has_low and has_high:
             return f"{low} <= {name} {below} {high}"
         return f"{name} >= {low}" if has_low else f"{name} {below} {high}"

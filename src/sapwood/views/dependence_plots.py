@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from sapwood.analysis.explain.dependence import Dependence
-from sapwood.analysis.explain.grids import decoded, is_discrete
+from sapwood.analysis.explain.grids import is_discrete
 from sapwood.analysis.explain.inputs import choose_rows, output_of
 from sapwood.analysis.result import figure
 from sapwood.data.column import Column
 from sapwood.views import style
-from sapwood.views.conditions import value_text
 from sapwood.views.style import BLUE, COLOURS, DIVERGING, GREY, SEQUENTIAL, axes, styled
+from sapwood.views.values import value_text
 
 _MOST_CURVES, _MOST_TICKS = 200, 24
 
@@ -57,25 +57,20 @@ def _draw_curves(ax: Axes, result: Dependence, effects: np.ndarray, outputs: np.
         order = np.argsort(-effects[:, outputs[0]], kind="stable")
     elif not is_discrete(column):
         order = order[np.isfinite(grid[order])]
-    x = _lay_out(ax.xaxis, column, grid[order])
+    is_to_scale = not is_discrete(column) and style.can_place(column, grid[order]).all()
+    x = (_lay_out if is_to_scale else _space_evenly)(ax.xaxis, column, grid[order])
     if result.kind == "individual":
         curves = result.effects[choose_rows(result.rows.size, _MOST_CURVES)][:, order, outputs[0]]
         ax.plot(x, curves.T, color=GREY, alpha=0.25, linewidth=0.6)
     marks = "o" if column.kind == "category" else "o-" if grid.size <= 12 else "-"
+    size = 7 if marks == "o" and grid.size <= 12 else 4
     for output, colour in zip(outputs, COLOURS, strict=False):
         name = style.label(result.classes[output], 14) if result.classes else None
-        ax.plot(
-            x,
-            effects[order, output],
-            marks,
-            color=colour,
-            label=name,
-            markersize=7 if marks == "o" and grid.size <= 12 else 4,
-        )
+        ax.plot(x, effects[order, output], marks, color=colour, label=name, markersize=size)
     if outputs.size > 1:
         title = None if outputs.size == len(result.classes) else f"{outputs.size} of {len(result.classes)}"
         ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, borderaxespad=0.2)
-    if not is_discrete(column):
+    if is_to_scale:
         inside = result.deciles[(result.deciles >= grid[order].min()) & (result.deciles <= grid[order].max())]
         rug = _positions(column, inside)
         ax.plot(rug, np.full(len(rug), 0.02), "|", color=BLUE, markersize=7, transform=ax.get_xaxis_transform())
@@ -91,12 +86,14 @@ def _draw_map(ax: Axes, result: Dependence, effects: np.ndarray, name: str) -> N
     ax.figure.colorbar(cells, ax=ax).set_label(name)
 
 
+def _space_evenly(axis: Axis, column: Column, grid: np.ndarray) -> Any:
+    _name_ticks(axis, column, grid, 2 * _MOST_TICKS + 2 if is_discrete(column) else 7)
+    axis.axes.margins(x=0.5 / grid.size)
+    return np.arange(grid.size)
+
+
 def _lay_out(axis: Axis, column: Column, grid: np.ndarray) -> Any:
     """Label an axis for a column, and return where the grid's points lie on it."""
-    if is_discrete(column):
-        _name_ticks(axis, column, grid, 2 * _MOST_TICKS + 2)
-        axis.axes.margins(x=0.5 / grid.size)
-        return np.arange(grid.size)
     axis.set_label_text(style.label(column.name, 40))
     if column.kind == "datetime":
         style.date_ticks(axis)
@@ -110,12 +107,15 @@ def _lay_out(axis: Axis, column: Column, grid: np.ndarray) -> Any:
 
 
 def _positions(column: Column, points: np.ndarray) -> Any:
-    is_dated = column.kind == "datetime" and points.size
-    return dates.date2num(decoded(column, points).tz_localize(None)) if is_dated else points
+    if column.kind != "datetime":
+        return points
+    return np.array([dates.date2num(column.decode(point).tz_localize(None)) for point in points])
 
 
 def _name_ticks(axis: Axis, column: Column, grid: np.ndarray, most: int) -> None:
     ticks = np.arange(0, grid.size, -(-grid.size // most))
+    if not is_discrete(column):  # both ends are named, as either may lie far from the rest
+        ticks = np.linspace(0, grid.size - 1, ticks.size).round().astype(int)
     names = [value_text(column, point) for point in grid[ticks]]
     if column.kind == "number" and (grid % 1).any() and len({*map(figure, grid[ticks])}) == ticks.size:
         names = [figure(point) for point in grid[ticks]]

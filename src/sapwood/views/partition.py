@@ -13,10 +13,11 @@ from matplotlib.ticker import MaxNLocator
 from sapwood.data.column import Column
 from sapwood.errors import InputError
 from sapwood.estimators.tree import Tree
-from sapwood.views.conditions import DAY, Condition, listing, value_text
+from sapwood.views.conditions import Condition
 from sapwood.views.outline import Outline
-from sapwood.views.style import GREY, INK, SEQUENTIAL, axes, date_ticks, label, styled
+from sapwood.views.style import GREY, INK, SEQUENTIAL, axes, can_place, date_ticks, label, styled
 from sapwood.views.tree_plot import class_colour, node_colours, prediction_label
+from sapwood.views.values import DAY, listing, value_text
 
 _MOST_POINTS, _MOST_TICKS, _MOST_CLASSES = 5_000, 20, 12
 _FRAME = {"boxstyle": "square,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
@@ -32,6 +33,7 @@ class _Scale:
         self.unit = float(DAY) if column.kind in ("datetime", "duration") else 1.0
         self.offset = column.origin / self.unit if self.unit > 1 else 0.0
         self.points = values / self.unit + self.offset
+        self.points[~can_place(column, values)] = np.nan
         finite = self.points[np.isfinite(self.points)]
         low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
         margin = 0.04 * (high - low) or 0.5

@@ -10,7 +10,7 @@ from sapwood.analysis.result import figure
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.parameters import check, count
 from sapwood.kernels.threads import spans
-from sapwood.views.conditions import value_text
+from sapwood.views.values import value_text
 
 _BATCH_CELLS = 1 << 22
 

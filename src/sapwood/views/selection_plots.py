@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from sapwood.estimators.parameters import check, one_of
-from sapwood.views.style import BLUE, COLOURS, GREY, INK, ORANGE, axes, label, log_scale, styled
+from sapwood.views.style import BLUE, COLOURS, GREY, INK, ORANGE, axes, histogram, label, log_scale, styled
 
 
 @styled
@@ -67,7 +67,7 @@ def draw_stability(stability: Any, ax: Axes | None = None, kind: str | None = No
     ax, table, size = axes(ax), stability.table, stability.size_name
     words = f"test {stability.metric.words}"
     if kind == "loss" or (kind is None and (size is None or table[size].nunique() == 1)):
-        ax.hist(table["loss"].dropna(), bins=20, color=BLUE, edgecolor="white")
+        histogram(ax, table["loss"].to_numpy(), 20)
         ax.axvline(stability.loss_, color=GREY, linestyle="--", label="mean")
         ax.set(xlabel=words, ylabel="splits")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))

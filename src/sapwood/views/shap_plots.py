@@ -14,9 +14,9 @@ from sapwood.analysis.explain.shap import ShapValues
 from sapwood.analysis.result import figure
 from sapwood.estimators.parameters import check, count
 from sapwood.views import style
-from sapwood.views.conditions import value_text
 from sapwood.views.importance_plots import ranking_axes
 from sapwood.views.style import BLUE, COLOURS, GREY, INK, RED, styled
+from sapwood.views.values import value_text
 
 _MOST_POINTS = 2000
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#B9A5B0", RED]).with_extremes(bad="#555555")

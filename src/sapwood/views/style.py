@@ -11,12 +11,15 @@ from typing import Any, ParamSpec, TypeVar
 from weakref import WeakSet
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import dates, font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from sapwood.data.column import Column
 from sapwood.views.results import printable
+from sapwood.views.values import DAY
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -127,6 +130,22 @@ def log_scale(ax: Axes) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.tick_params(axis="x", which="minor", labelbottom=False, color=GREY)
+
+
+def can_place(column: Column, values: np.ndarray) -> np.ndarray:
+    """Return which values have a place on a linear axis. Matplotlib fails on 9999-12-31, 1e308 or a span of 1e-320."""
+    if column.kind == "datetime":
+        return np.abs(values + float(column.origin)) < 800 * 365 * float(DAY)
+    size = np.abs(values, dtype=float)
+    return (size < 1e300) & ((size == 0) | (size > 1e-300).any())
+
+
+def histogram(ax: Axes, values: np.ndarray, bins: int) -> None:
+    """Draw the finite values. NumPy refuses to find bins for those that differ by rounding alone."""
+    values = values[np.isfinite(values)]
+    is_flat = values.size and np.ptp(values) < 1e-12 * abs(values[0])
+    ends = (values[0] - abs(values[0]) / 2, values[0] + abs(values[0]) / 2) if is_flat else None
+    ax.hist(values, bins | 1 if is_flat else bins, range=ends, color=BLUE, edgecolor="white")
 
 
 def date_ticks(axis: Axis) -> None:

@@ -11,9 +11,9 @@ from sapwood.analysis.result import figure
 from sapwood.estimators.base import Classifier, Estimator
 from sapwood.estimators.forest import Forest
 from sapwood.estimators.tree import Tree
-from sapwood.views.conditions import listing
 from sapwood.views.outline import Outline
 from sapwood.views.results import printable
+from sapwood.views.values import listing
 
 Facts = dict[str, str]
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sapwood.errors import InputError
-from sapwood.views.style import BLUE, COLOURS, INK, ORANGE, axes, label, styled
+from sapwood.views.style import COLOURS, INK, ORANGE, axes, histogram, label, styled
 
 _MOST_BARS = 20
 
@@ -19,7 +19,7 @@ def draw_bootstrap(bootstrap: Any, ax: Axes | None = None, which: Any = None) ->
         raise InputError(f"The statistic has no number {which!r}.")
     ax, at = axes(ax), 0 if which is None else names.index(which)
     values, row = bootstrap.replicates.reshape(-1, len(names))[:, at], bootstrap.table.iloc[at]
-    ax.hist(values[np.isfinite(values)], bins=30, color=BLUE, edgecolor="white")
+    histogram(ax, values, 30)
     ax.axvline(row["estimate"], color=ORANGE, label="estimate")
     ax.axvline(row["low"], color=INK, linestyle="--", linewidth=1, label="interval")
     ax.axvline(row["high"], color=INK, linestyle="--", linewidth=1)

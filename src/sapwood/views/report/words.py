@@ -12,10 +12,11 @@ from sapwood.data.column import Column
 from sapwood.data.frames import is_pandas
 from sapwood.estimators.notes import kept_comparison
 from sapwood.estimators.tree import Tree
-from sapwood.views.conditions import children, listing, value_text
+from sapwood.views.conditions import children
 from sapwood.views.outline import Outline
 from sapwood.views.reasons import reasons_in
 from sapwood.views.style import shorten
+from sapwood.views.values import listing, value_text
 
 LISTED_COLUMNS, DESCRIBED_ROWS = 40, 100_000
 _USEFUL_AUC = 0.65
