@@ -6,6 +6,8 @@ from scipy.special import softmax
 
 import sapwood
 from sapwood.model.links import respond
+from sapwood.model.nodes import LEAF, NODE
+from sapwood.model.walk import walk_rows
 
 MODELS = {
     "tree": lambda task: getattr(sapwood, "Tree" + task)(pruning=None),
@@ -65,6 +67,19 @@ def test_trees_without_a_split_and_more_trees_than_step_together():
         model = sapwood.BoostRegressor(300, max_leaf_nodes=3).fit(X, y)
         assert np.array_equal(model.predict(X), raw_predictions(model, X)[:, 0])
         assert np.array_equal(model.predict(X[:3]), model.predict(X)[:3])
+
+
+@pytest.mark.slow
+def test_a_row_walks_down_trees_of_over_two_billion_nodes_in_all(tmp_path):
+    """The nodes lie in a file that is nearly all one hole."""
+    starts = np.arange(5) * 2**30
+    nodes = np.memmap(tmp_path / "nodes", NODE, "w+", shape=starts[-1])
+    for tree, root in enumerate(starts[:-1]):
+        nodes[root : root + 3] = [(0.5, 0, 1), (0, LEAF, 0), (10**tree, LEAF, 0)]
+    words, raw = np.asarray(nodes).view(np.int64), np.empty((1, 1))
+    walk_rows(np.ones((1, 1)), raw, words, starts, np.empty(0), np.zeros(5), np.zeros(1), 1.0)
+    (tmp_path / "nodes").unlink()
+    assert raw.item() == 1111
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda X: X[::-1].copy()[::-1]])

@@ -48,6 +48,18 @@ def test_a_model_that_would_not_load_is_not_saved(tmp_path):
         load(SAVED / "tree-two.sapwood").set_params(max_depth=0).save(tmp_path / "model")
 
 
+@pytest.mark.parametrize(
+    "note",
+    [{(1, 2): 3}, pd.NaT, pd.Series([(1, 2), (3, 4)]).to_numpy(), np.array([(1, "a")], "i8, O")],
+    ids=["tuple as key", "missing time", "tuples as labels", "records of objects"],
+)
+def test_a_value_that_would_not_come_back_is_not_saved(note, tmp_path):
+    model = load(SAVED / "tree-two.sapwood")
+    model.notes_["odd"] = note
+    with pytest.raises(InputError, match="cannot hold"):
+        model.save(tmp_path / "model")
+
+
 def test_code_among_the_parameters_is_left_out(tmp_path):
     X, y = mixed_table(80)
     model = BoostRegressor(cv=KFold(2), loss=lambda y, raw: (raw - y, 1), random_state=np.random.RandomState(0))

@@ -7,11 +7,11 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -96,7 +96,10 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         return value if math.isfinite(value) else {"$float": str(value)}
     if isinstance(value, np.ndarray):
         if value.dtype.kind == "O":
+            _refuse_tuples(value.flat)
             return {"$objects": _pack(value.tolist(), name, arrays)}
+        if value.dtype.hasobject:
+            _refuse(value.dtype)
         entry = f"{name}.npy" if f"{name}.npy" not in arrays else f"{name}.{len(arrays)}.npy"
         arrays[entry] = np.asarray(value, order="C")
         return {"$array": entry}
@@ -104,12 +107,22 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list | tuple):
         return [_pack(item, name, arrays) for item in value]
     if not isinstance(value, dict):
-        if parts := take_apart(value):
-            return {"$label": _pack(parts, name, arrays)}
-        raise InputError(f"A model file cannot hold {value!r}. Give labels as text, numbers, times or intervals.")
+        return {"$label": _pack(take_apart(value) or _refuse(value), name, arrays)}
     if all(isinstance(key, str) and key.isidentifier() for key in value):
         return {key: _pack(item, f"{name}.{key}".lstrip("."), arrays) for key, item in value.items()}
+    _refuse_tuples(value)
     return {"$pairs": _pack(list(value.items()), name, arrays)}
+
+
+def _refuse_tuples(labels: Iterable[Any]) -> None:
+    """A tuple comes back as a list, which can be neither a key nor a class."""
+    for label in labels:
+        if isinstance(label, tuple):
+            _refuse(label)
+
+
+def _refuse(value: Any) -> NoReturn:
+    raise InputError(f"A model file cannot hold {value!r}. Give labels as text, numbers, times or intervals.")
 
 
 def _unpack(value: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipInfo]) -> Any:

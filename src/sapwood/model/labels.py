@@ -38,7 +38,10 @@ def _kinds() -> dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., 
 
 def take_apart(label: Any) -> list[Any] | None:
     """Return a label's kind and then its parts, or ``None`` if it is of no such kind."""
-    return next(([name, *parts(label)] for name, (kind, parts, _) in _kinds().items() if isinstance(label, kind)), None)
+    for name, (kind, parts, _) in _kinds().items():
+        if isinstance(label, kind) and str(label) != "NaT":  # which passes for a datetime
+            return [name, *parts(label)]
+    return None
 
 
 def put_together(name: str, *parts: Any) -> Any:

@@ -187,8 +187,11 @@ def walk_rows(
         sums, only = out[row], 0.0  # a single output is added up in a register
         for k in range(sums.size):
             sums[k] = 0.0
-        for first in range(0, n_trees, GROUP):
+        first = 0
+        while first < n_trees:
             count, group = min(GROUP, n_trees - first), words[2 * starts[first] :]
+            while count > 1 and starts[first + count] - starts[first] > 1 << 31:  # their words count in 32 bits
+                count //= 2
             for tree in range(count):
                 room[u64(_NAMES + tree)] = tree
                 room[u64(_NODES + tree)] = room[u64(_ROOTS + tree)] = 2 * (starts[u64(first + tree)] - starts[first])
@@ -204,6 +207,7 @@ def walk_rows(
                     sums[test >> FLAG_BITS] += cut
                 else:
                     only += cut
+            first += count
         sums[0] = only
         for k in range(sums.size):
             sums[k] = sums[k] / divisor + intercept[k]
