@@ -17,6 +17,7 @@ from distributed import Future
 
 from sapwood.cluster.member import Brief, Member
 from sapwood.cluster.parts import ClusterParts
+from sapwood.cluster.peers import Place
 from sapwood.cluster.stripes import deal_stripes, runs_of
 from sapwood.cluster.workers import WorkerLostError
 from sapwood.data.codes import Codes, code_rows, join_codes, place_bins
@@ -49,7 +50,7 @@ class ClusterProblem(Problem):
     def _start(
         self, coded: list[Any], lookups: list[Lookup], role: np.ndarray, settings: Settings, key: int, threads: int
     ) -> Any:
-        brief = Brief(self.task, role, lookups, self.directions, settings, key, self.n_jobs, None)
+        brief = Brief(self.task, role, lookups, self.directions, settings, key, self.n_jobs)
         # A user's loss function may look at all rows together, so it gets them all.
         most = 1 if isinstance(self.loss, Custom) else max(1, role.size * self.table.n_columns // MEMBER_CELLS)
         return Crew(coded, brief, most, next(self._turns))
@@ -96,7 +97,7 @@ class Crew:
             if not self._members:
                 self._muster()
             members, self._members = self._members, {}  # if the call fails, they are dismissed
-            answers = self._call(dict([*members.items()][:1]) if first_only else members, action)
+            answers = self._call(dict(itertools.islice(members.items(), 1)) if first_only else members, action)
             self._members = members
             return answers
 
@@ -133,7 +134,7 @@ class Crew:
             stripes = np.flatnonzero(seats == seat)
             runs = runs_of(bounds, stripes)
             coded = [_code_runs(table, runs, at) for table in self._tables]
-            place = (int(bounds[-1]), stripes, name, addresses, seat) if len(addresses) > 1 else None
+            place = Place(int(bounds[-1]), stripes, name, addresses, seat) if len(addresses) > 1 else None
             brief = _share_of(self._brief, runs)._replace(place=place)
             yield at, self._workers.submit(partial(Member, brief), *coded, at=at, only=True)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from distributed import secede
 
-from sapwood.cluster.peers import PeerRelay
+from sapwood.cluster.peers import PeerRelay, Place
 from sapwood.cluster.workers import WorkerLostError, own_threads
 from sapwood.data.codes import Codes
 from sapwood.engine.boost.booster import Booster, Task
@@ -27,7 +27,7 @@ class Brief(NamedTuple):
     settings: Settings
     key: int
     n_jobs: int | None
-    place: tuple[int, np.ndarray, str, list[str], int] | None  # the arguments of its relay, unless it is alone
+    place: Place | None = None  # unless it is alone
 
 
 class Member:
@@ -38,7 +38,7 @@ class Member:
     def __init__(self, brief: Brief, *coded: Codes) -> None:
         self._brief, self._threads = brief, own_threads(brief.n_jobs)
         self._inputs = make_inputs(list(coded), brief.lookups, brief.directions, self._threads)
-        self._relay = brief.place and PeerRelay(*brief.place)
+        self._relay = brief.place and PeerRelay(brief.place)
         self._calls = 0
         if self._relay:
             weakref.finalize(self, self._relay.close)
@@ -50,9 +50,9 @@ class Member:
         """Meet the others. Return the booster's ``weights``, ``trees_per_round`` and ``rounds_per_call``."""
         if self._relay:
             self._relay.connect()
-        task, role, _, _, settings, key, *_ = self._brief
-        task = replace(task, weight=np.broadcast_to(task.weight, role.shape))
-        self.booster = Booster(task, self._inputs, role, settings, key, self._threads, self._relay)
+        brief = self._brief
+        task = replace(brief.task, weight=np.broadcast_to(brief.task.weight, brief.role.shape))
+        self.booster = Booster(task, self._inputs, brief.role, brief.settings, brief.key, self._threads, self._relay)
         del self._brief, self._inputs
         return self.booster.weights, self.booster.trees_per_round, self.booster.rounds_per_call
 

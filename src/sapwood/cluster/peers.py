@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import get_worker
@@ -23,10 +23,21 @@ _OPERATION = "sapwood-relay"
 _inboxes: "weakref.WeakValueDictionary[tuple[str, int, int], SimpleQueue]" = weakref.WeakValueDictionary()
 
 
+class Place(NamedTuple):
+    """Where one member stands in its crew."""
+
+    n_rows: int  # of the whole table
+    stripes: np.ndarray  # that this member holds
+    crew: str
+    addresses: list[str]  # by seat
+    seat: int
+
+
 class PeerRelay(Relay):
     """All of a crew's relays are made before any of them connects."""
 
-    def __init__(self, n_rows: int, stripes: np.ndarray, crew: str, addresses: list[str], seat: int) -> None:
+    def __init__(self, place: Place) -> None:
+        n_rows, stripes, crew, addresses, seat = place
         super().__init__(n_rows, stripes)
         self._worker, self._crew, self._addresses, self._seat = get_worker(), crew, addresses, seat
         self._worker.handlers[_OPERATION] = _receive
@@ -58,11 +69,12 @@ class PeerRelay(Relay):
         A seat past the last power of two hands its integers to one before that, and gets the total back.
         """
         steps = len(self._addresses).bit_length() - 1
-        twin = [seat for seat in [self._seat ^ 1 << steps] if seat < len(self._addresses)]
+        across = self._seat ^ (1 << steps)
+        twin = [across] if across < len(self._addresses) else []
         if self._seat >> steps:
             return self.trade(integers, twin, twin)[0]
         total = sum(self.trade(integers, [], twin), integers) if twin else integers
-        for partner in (self._seat ^ 1 << step for step in range(steps)):
+        for partner in (self._seat ^ (1 << step) for step in range(steps)):
             total = total + self.trade(total, [partner], [partner])[0]
         if twin:
             self.trade(total, twin, [])

@@ -17,9 +17,8 @@ def deal_stripes(
     bounds = np.minimum(stripe_bounds(int(part_bounds[-1])), part_bounds[-1])
     count = bounds.size - 1
     room = np.bincount(np.arange(count) % len(addresses))
-    homes_of_stripes = np.array(homes, object)[
-        np.searchsorted(part_bounds, (bounds[:-1] + bounds[1:]) // 2, "right") - 1
-    ]
+    middles = (bounds[:-1] + bounds[1:]) // 2
+    homes_of_stripes = np.array(homes, object)[np.searchsorted(part_bounds, middles, "right") - 1]
     seats = np.full(count, -1)
     for seat, quota in enumerate(room.tolist()):
         staying = np.flatnonzero(homes_of_stripes == addresses[seat])[:quota]

@@ -37,7 +37,7 @@ class WorkerLostError(Exception):
 class Workers:
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        self._patience = _patience()
 
     @classmethod
     def at(cls, address: str) -> "Workers":
@@ -76,7 +76,7 @@ class Workers:
 
     def wait(self, futures: Sequence[Future], needed: Collection[str] = ()) -> None:
         """Wait for futures, and raise the error of any. Dask itself would wait for ever for a ``needed`` worker."""
-        began = glanced = running_at = time.monotonic()
+        began = glanced = running_at = time.monotonic()  # the last is when no needed worker was paused
         while futures := [future for future in futures if not _is_finished(future)]:
             time.sleep(min(0.001 + (time.monotonic() - began) / 100, 0.05))
             check_cancelled()
@@ -87,7 +87,8 @@ class Workers:
             states = {at: survey[at]["status"] if at in survey else "gone" for at in needed}
             running_at = running_at if "paused" in states.values() else glanced
             for at, state in states.items():
-                if state != "running" and (state != "paused" or glanced > running_at + self._patience):
+                may_resume = state == "paused" and glanced <= running_at + self._patience
+                if state != "running" and not may_resume:
                     raise WorkerLostError(f"{at} is {state}")
 
     def results(self, futures: Sequence[Future], needed: Collection[str] = ()) -> list[Any]:
@@ -119,6 +120,11 @@ class Workers:
 def own_threads(n_jobs: int | None = None) -> int:
     """Return the threads that a task may use on the worker that runs it."""
     return min(get_worker().state.nthreads, thread_count(n_jobs))
+
+
+def _patience() -> float:
+    """Return the seconds to wait for a worker that is absent or paused."""
+    return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
 def _is_finished(future: Future) -> bool:

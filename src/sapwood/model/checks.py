@@ -52,9 +52,9 @@ def check_trees(trees: Trees, schema: Schema, features: Features, n_outputs: int
     _check_starts(trees.starts, trees.n_trees, trees.nodes.size)
     _check_starts(trees.pool_starts, trees.n_trees, trees.pool.size)
     require(np.diff(trees.starts).all() and trees.weight[trees.starts[:-1]].all(), "a tree is empty")
-    n_levels = np.zeros(features.source.size, np.int64)
-    n_levels[: len(schema.columns)] = schema.n_levels
-    wrong = _first_wrong_node(trees, n_levels, n_outputs, np.zeros(trees.nodes.size, np.uint8))
+    wrong = _first_wrong_node(
+        trees, features.n_levels(schema.n_levels), n_outputs, np.zeros(trees.nodes.size, np.uint8)
+    )
     require(wrong < 0, f"node {wrong} is not part of a tree")
 
 
@@ -79,6 +79,7 @@ def _list_end(pool: np.ndarray, at: float, stride: int, limit: int, rising: bool
 
 @kernel
 def _first_wrong_node(trees: Trees, n_levels: np.ndarray, n_outputs: int, parents: np.ndarray) -> int:
+    """Return -1 if all nodes are sound. ``parents`` starts as zeros, and marks each node that a split points at."""
     for tree in range(trees.starts.size - 1):
         root, end = trees.starts[tree], trees.starts[tree + 1]
         pool = trees.pool[trees.pool_starts[tree] : trees.pool_starts[tree + 1]]

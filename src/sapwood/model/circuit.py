@@ -10,16 +10,20 @@ Bit ``b`` of a row's leaf is the parity of ``past`` at the multiples of ``2**b``
 same way round: the bits of its code give ``past`` for its cuts. Those about a category are looked up by its code.
 """
 
+import math
+from collections.abc import Callable
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sapwood.data.bins import locate
+from sapwood.data.table import Table
 from sapwood.kernels.compile import i64, inline, kernel, u64
 from sapwood.kernels.lookup import BYTE_ENTRIES, HAS_AVX512, permute
 from sapwood.kernels.machine import bit_length, retyped
 from sapwood.kernels.simd import load, resize, splat, store, where
+from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.features import Features, read_feature
 from sapwood.model.leaf_sums import add_numbers, add_vectors
 from sapwood.model.plan import GROUP, Plan
@@ -39,9 +43,25 @@ class _Room(NamedTuple):
     sums: np.ndarray  # by outputs (in eights, if leaves are vectors) and rows
 
 
-def add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out: np.ndarray) -> None:
-    """Write the sums of the trees for the rows of ``out``, which begin at row ``start`` of the layout."""
-    _add_sums(plan, layout, features, start, out, _new_room(plan, out.shape[1]))
+def run_circuit(
+    plan: Plan, features: Features, table: Table, n_outputs: int, finish: Callable[[np.ndarray], Any], threads: int
+) -> np.ndarray:
+    """Return the sums of the trees by rows and outputs. ``finish`` changes each run of them while it is in cache."""
+    out = np.empty((table.n_rows, n_outputs))
+    n_values = plan.values.size * int(plan.n_leaves.sum()) // plan.values.shape[1]  # without the padding
+    work = n_values // 32 + plan.n_leaves.size + 8 * plan.questions.used.size  # for a row, in about 0.1 ns
+    threads = threads if table.n_rows * work > 5_000_000 else 1  # a thread gains nothing under 0.5 ms
+    for first, count, layout in table.chunks():
+        blocks = math.ceil(count / (ROWS * threads))  # for each thread
+        runs = 1 + blocks * work // 20_000  # of a few milliseconds each
+
+        def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
+            sums = out[first + span[0] : first + span[1]]
+            _write_sums(plan, layout, features, span[0], sums, _new_room(plan, n_outputs))
+            finish(sums)
+
+        thread_map(run, spans(count, math.ceil(blocks / runs) * ROWS), threads)
+    return out
 
 
 def _new_room(plan: Plan, n_outputs: int) -> _Room:
@@ -57,7 +77,8 @@ def _new_room(plan: Plan, n_outputs: int) -> _Room:
 
 
 @kernel
-def _add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out: np.ndarray, room: _Room) -> None:
+def _write_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, out: np.ndarray, room: _Room) -> None:
+    """The rows of ``out`` begin at row ``start`` of the layout."""
     store(room.past, 0, splat(i64(0), WORDS))
     store(room.past, WORDS, splat(i64(-1), WORDS))
     for first in range(0, out.shape[0], ROWS):
@@ -77,6 +98,7 @@ def _add_sums(plan: Plan, layout: np.ndarray, features: Features, start: int, ou
 
 @inline
 def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
+    """Work out each group's gates from the answers, find its trees' leaves, and add those up."""
     starts, sums, width, gates = plan.leaf_starts, room.sums, plan.values.shape[2], plan.gates
     for i in range(sums.size):
         sums[i] = 0.0
@@ -118,13 +140,13 @@ def _flip(planes: np.ndarray) -> None:
 def _swap(low: np.ndarray, high: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray]:
     """Exchange the odd runs of ``shift`` bits in one vector with the even runs in another."""
     even = 0x5555555555555555 if shift == 1 else 0x3333333333333333 if shift == 2 else 0x0F0F0F0F0F0F0F0F
-    change = (low >> shift ^ high) & even
-    return low ^ change << shift, high ^ change
+    change = ((low >> shift) ^ high) & even
+    return low ^ (change << shift), high ^ change
 
 
 @inline
 def _split(past: np.ndarray, right: np.ndarray, low: int, middle: int, high: int) -> None:
-    store(past, middle, load(past, low, WORDS) & right | load(past, high, WORDS))  # `high` has no row that `low` lacks
+    store(past, middle, (load(past, low, WORDS) & right) | load(past, high, WORDS))  # `low` has all of `high`
 
 
 @inline
@@ -133,7 +155,7 @@ def _ask_category(questions: Questions, feature: int, x: np.ndarray, room: _Room
     parts, size = retyped(room.planes, np.uint8), questions.table_sizes[feature]
     for i in range(x.size):
         code = np.int32(x[i]) + 1 if x[i] >= 0 else 0
-        parts[i], parts[u64(ROWS + i)] = code & BYTE_ENTRIES - 1, code // BYTE_ENTRIES
+        parts[i], parts[u64(ROWS + i)] = code & (BYTE_ENTRIES - 1), code // BYTE_ENTRIES
     table = questions.tables[questions.table_starts[feature] :]
     for question in range(questions.starts[feature], questions.starts[feature + 1], 8):
         answers = room.answers[question * WORDS :]
@@ -156,7 +178,7 @@ def _ask_number(questions: Questions, feature: int, x: np.ndarray, room: _Room) 
     end = edges.size + 1
     top = bit_length(end - 1) - 1
     for bit in range(top, -1, -1):
-        if bit == top or bit & 7 == 7:
+        if bit == top or bit & 7 == 7:  # on to the next byte of the codes
             for i in range(0, ROWS, 64):
                 store(retyped(planes, np.uint8), i, resize(load(codes, i, 64) >> (bit & -8), np.uint8))
             _flip(planes)
@@ -166,7 +188,7 @@ def _ask_number(questions: Questions, feature: int, x: np.ndarray, room: _Room) 
             _split(past, right, low * WORDS, (low + step) * WORDS, high * WORDS)
     missing, masks = load(past, 2 * WORDS, WORDS) ^ -1, questions.masks
     for k in range(questions.starts[feature], questions.starts[feature + 1]):
-        store(room.answers, k * WORDS, load(past, masks[u64(k), 0], WORDS) | missing & masks[u64(k), 1])
+        store(room.answers, k * WORDS, load(past, masks[u64(k), 0], WORDS) | (missing & masks[u64(k), 1]))
 
 
 @inline

@@ -10,17 +10,16 @@ import numpy as np
 from sapwood.data.schema import Schema
 from sapwood.data.table import Table
 from sapwood.kernels.threads import spans, thread_map
-from sapwood.model.circuit import add_sums
+from sapwood.model.circuit import run_circuit
 from sapwood.model.features import Features
 from sapwood.model.links import respond
 from sapwood.model.nodes import Trees
 from sapwood.model.plan import Plan, make_plan
-from sapwood.model.questions import ROWS
-from sapwood.model.walk import RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
+from sapwood.model.walk import NO_LEAVES, NO_SUMS, RowWalk, Walker, new_walker, read_block, walk_block, walk_rows
 
 FEW_ROWS = 16  # up to here, a row walks down many trees at once
 _PLAN_ROWS = 512  # fewer rows never pay for a plan, or for compiling its kernels
-_NO_SUMS, _NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
+_BLOCK_CELLS = 1 << 22  # that a thread reads at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +55,7 @@ class Ensemble:
         return self.trees.splits_by_feature(self.features.source.size)
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out all that is cached, such as the plan."""
         return {name: self.__dict__[name] for name in self.__dataclass_fields__}
 
     def raw(self, table: Table, threads: int = 1) -> np.ndarray:
@@ -63,11 +63,11 @@ class Ensemble:
         if table.n_rows <= FEW_ROWS:
             return self.raw_of_rows(table.as_rows())
         if self._wants_plan(table.n_rows) and self.plan:
-            return self._run_circuit(self.plan, table, threads)
+            return run_circuit(self.plan, self.features, table, self.n_outputs, self._finish, threads)
         sums = np.zeros((table.n_rows, self.n_outputs))
 
         def visit(walker: Walker, start: int, count: int) -> None:
-            walk_block(self.trees, walker, count, sums[start : start + count].ravel(), _NO_LEAVES)
+            walk_block(self.trees, walker, count, sums[start : start + count].ravel(), NO_LEAVES)
 
         self.each_block(table, visit, threads)
         return self._finish(sums)
@@ -100,33 +100,14 @@ class Ensemble:
 
     @cached_property
     def plan(self) -> Plan | None:
-        n_levels = np.zeros(self.features.source.size, np.int64)
-        n_levels[: len(self.schema.columns)] = self.schema.n_levels
-        return make_plan(self.trees, n_levels, self.used, self.n_outputs)
-
-    def _run_circuit(self, plan: Plan, table: Table, threads: int) -> np.ndarray:
-        raw = np.empty((table.n_rows, self.n_outputs))
-        n_values = plan.values.size * int(plan.n_leaves.sum()) // plan.values.shape[1]  # without the padding
-        work = n_values // 32 + self.trees.n_trees + 8 * self.used.size  # for a row, in about 0.1 ns
-        threads = threads if table.n_rows * work > 5_000_000 else 1  # a thread gains nothing under 0.5 ms
-        for first, count, layout in table.chunks():
-            blocks = -(-count // (ROWS * threads))  # for each thread, in equal runs of a few milliseconds
-            blocks = -(-blocks // (1 + blocks * work // 20_000))
-
-            def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> None:
-                sums = raw[first + span[0] : first + span[1]]
-                add_sums(plan, layout, self.features, span[0], sums)
-                self._finish(sums)
-
-            thread_map(run, spans(count, blocks * ROWS), threads)
-        return raw
+        return make_plan(self.trees, self.features.n_levels(self.schema.n_levels), self.used, self.n_outputs)
 
     def leaves(self, table: Table, threads: int = 1) -> np.ndarray:
         """Return each row's leaf in each tree, counted from that tree's root."""
         leaves = np.empty((table.n_rows, self.trees.n_trees), np.int32)
 
         def visit(walker: Walker, start: int, count: int) -> None:
-            walk_block(self.trees, walker, count, _NO_SUMS, leaves[start : start + count])
+            walk_block(self.trees, walker, count, NO_SUMS, leaves[start : start + count])
 
         self.each_block(table, visit, threads)
         return leaves
@@ -137,7 +118,8 @@ class Ensemble:
         The blocks depend on the model and the table alone, so sums over them do not depend on the threads.
         """
         size = max(512, min(self.leaves_per_tree, table.n_rows // 16, 32_768))  # a large tree is read once a block
-        size = max(16, min(size, (1 << 22) // max(self.used.size, 1), (1 << 31) // self.features.source.size))
+        most = min(_BLOCK_CELLS // max(self.used.size, 1), (1 << 31) // self.features.source.size)  # in 32-bit places
+        size = max(16, min(size, most))
         threads = threads if table.n_rows * self.trees.n_trees > 20_000 else 1
         results = []
         for first, count, layout in table.chunks():

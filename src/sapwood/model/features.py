@@ -21,6 +21,10 @@ class Features(NamedTuple):
     def lookup(self, feature: int) -> np.ndarray:
         return self.numbers[self.starts[feature] : self.starts[feature + 1]]
 
+    def n_levels(self, by_column: np.ndarray) -> np.ndarray:
+        """Return each feature's number of levels, given each column's. One that looks up a number has none."""
+        return np.pad(by_column.astype(np.int64), (0, self.source.size - by_column.size))
+
     def extend(self, rows: np.ndarray) -> np.ndarray:
         """Return rows of columns as rows of features."""
         n_columns = rows.shape[1]

@@ -16,7 +16,7 @@ A node is 16 bytes. ``test`` holds its flags and, above them, a feature or an ou
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,11 @@ class Trees(NamedTuple):
         return self.nodes["test"] & LEAF > 0
 
     @property
+    def is_link(self) -> np.ndarray:
+        """Which splits carry on their parent's multiway split."""
+        return self.nodes["test"] & (CHAINED | LEAF) == CHAINED
+
+    @property
     def feature(self) -> np.ndarray:
         """Each split's feature, and -1 at the leaves."""
         return np.where(self.is_leaf, -1, (self.nodes["test"] >> FLAG_BITS).astype(np.int32))
@@ -66,9 +71,9 @@ class Trees(NamedTuple):
     def part(self, first: int, stop: int) -> "Trees":
         """Return a run of the trees, sharing their memory."""
         starts, pool_starts = self.starts[first : stop + 1], self.pool_starts[first : stop + 1]
-        nodes, rows, weight, gain = (array[starts[0] : starts[-1]] for array in self[:4])
-        pool = self.pool[pool_starts[0] : pool_starts[-1]]
-        return Trees(nodes, rows, weight, gain, pool, starts - starts[0], pool_starts - pool_starts[0])
+        at, pool = slice(starts[0], starts[-1]), self.pool[pool_starts[0] : pool_starts[-1]]
+        per_node = self.nodes[at], self.rows[at], self.weight[at], self.gain[at]
+        return Trees(*per_node, pool, starts - starts[0], pool_starts - pool_starts[0])
 
     def copy(self) -> "Trees":
         nodes = self.nodes.view(np.int64).copy().view(NODE)  # records copy slowly
@@ -76,9 +81,9 @@ class Trees(NamedTuple):
 
     def take(self, order: np.ndarray) -> "Trees":
         """Return a copy with the trees in another order."""
-        (nodes, starts), (pooled, pool_starts) = (_runs(bounds, order) for bounds in self[5:])
-        per_node: Any = (array.take(nodes) for array in self[:4])
-        return Trees(*per_node, self.pool[pooled], starts, pool_starts)  # type: ignore[call-arg]
+        (at, starts), (pooled, pool_starts) = _runs(self.starts, order), _runs(self.pool_starts, order)
+        per_node = self.nodes.take(at), self.rows.take(at), self.weight.take(at), self.gain.take(at)
+        return Trees(*per_node, self.pool[pooled], starts, pool_starts)
 
     def levels(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the levels that a category split sends against the missing values, and those seen with them."""

@@ -43,15 +43,19 @@ def make_plan(trees: Trees, n_levels: np.ndarray, used: np.ndarray, n_outputs: i
     outputs = np.zeros(leaves.size, np.int64)
     most_answers = min(_ANSWERS_PER_TREE * trees.n_trees, _MOST_ANSWERS)
     found = find_questions(trees, n_levels, used, most_answers, outputs[: trees.n_trees])
+    if found is None:
+        return None
+    questions, answers = found
     has_vectors, n_parts = outputs.min() < 0, -(-n_outputs // 8)
-    if found is None or (has_vectors and (group < GROUP or 8 * n_parts * leaves.sum() > _MOST_VALUES)):
+    if has_vectors and (group < GROUP or 8 * n_parts * leaves.sum() > _MOST_VALUES):
         return None
 
     # One output's sums at a time stay in the cache, and their order is the same.
     turns = np.arange(leaves.size) if has_vectors else np.argsort(outputs, kind="stable")
-    (questions, answers), leaves, outputs = found, leaves[turns], outputs[turns]
+    leaves, outputs = leaves[turns], outputs[turns]
     is_sliced = not has_vectors and leaves.min() <= MOST_SLICED
-    starts = np.append(0, np.cumsum(leaves + -leaves % ENTRIES * is_sliced))
+    padding = -leaves % ENTRIES if is_sliced else 0  # so that each tree starts a table of slices
+    starts = np.append(0, np.cumsum(leaves + padding))
     gates, pasts = np.empty(leaves.sum() - leaves.size, _GATE), np.empty(starts[-1], np.uint16)
     values = aligned((n_parts, starts[-1], 8) if has_vectors else (1, starts[-1], 1), np.float64)
     n_masks = int(max(group * leaves.max(), np.diff(questions.edge_starts).max())) + 2
@@ -107,8 +111,11 @@ def _wait(item: Record, tree: int, node: int, leaf: int, low: int, high: int) ->
 
 @inline
 def _write_leaf(cut: float, test: int, pool: np.ndarray, values: np.ndarray, leaf: int) -> None:
-    for pair in range(i64(pool[i64(cut)]) if test & POOLED else 1):
-        at = i64(cut) + 1 + 2 * pair
-        output, value = (i64(pool[at]), pool[at + 1]) if test & POOLED else (test >> FLAG_BITS, cut)
-        place = output if values.shape[2] > 1 else 0
-        values[place >> 3, leaf, place & 7] += value
+    if test & POOLED:
+        first = i64(cut) + 1
+        for pair in range(first, first + 2 * i64(pool[first - 1]), 2):
+            output = i64(pool[pair])
+            values[output >> 3, leaf, output & 7] += pool[pair + 1]
+    else:
+        output = test >> FLAG_BITS if values.shape[2] > 1 else 0
+        values[output >> 3, leaf, output & 7] += cut

@@ -15,7 +15,7 @@ from sapwood.kernels.threads import spans, thread_map
 from sapwood.model.checks import require, require_vector
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.nodes import Trees
-from sapwood.model.walk import Walker, walk_block
+from sapwood.model.walk import NO_SUMS, Walker, walk_block
 
 
 class LeafTargets(NamedTuple):
@@ -52,7 +52,7 @@ def predict_quantiles(
 
     def visit(walker: Walker, start: int, count: int) -> None:
         leaves = np.empty((count, trees.n_trees), np.int32)
-        walk_block(trees, walker, count, np.empty(0), leaves)
+        walk_block(trees, walker, count, NO_SUMS, leaves)
         marks = np.zeros(n // 64 + 1, np.int64), np.zeros(n // 4096 + 1, np.int64)
         _read_off(trees, kept, firsts, leaves, levels[order], np.zeros(n), *marks, out[start : start + count])
 

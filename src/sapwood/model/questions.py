@@ -41,8 +41,9 @@ def find_questions(
 
     Also write each tree's output, or -1 if it has several.
     """
-    room, asked = min(trees.nodes.size // 2, most) + 1, np.zeros(trees.nodes.size, np.uint32)
-    tests, cuts, table = np.empty(room, np.int64), np.empty(room), np.zeros(2 << room.bit_length(), np.uint32)
+    room = min(trees.nodes.size // 2, most) + 1
+    tests, cuts = np.empty(room, np.int64), np.empty(room)
+    table, asked = np.zeros(2 << room.bit_length(), np.uint32), np.zeros(trees.nodes.size, np.uint32)
     mixer = secrets.randbits(63) | 1  # so that no model file can be made to collide; the result is the same
     count = _hash_questions(trees, mixer, table, tests, cuts, asked, outputs)
     features = tests[:count] >> FLAG_BITS
@@ -51,7 +52,7 @@ def find_questions(
         return None
     order = np.lexsort((cuts[:count], features))
     starts = np.searchsorted(features[order], np.arange(n_levels.size + 1))
-    table_sizes = (n_levels + BYTE_ENTRIES & -BYTE_ENTRIES) * (n_levels > 0)
+    table_sizes = np.where(n_levels > 0, (n_levels // BYTE_ENTRIES + 1) * BYTE_ENTRIES, 0)  # with room for code 0
     table_starts = np.append(0, np.cumsum((np.diff(starts) + 7) // 8 * table_sizes))
     edges, masks = np.empty(used.size + count), np.empty((count, 2), np.int64)
     tables = aligned(int(table_starts[-1]), np.uint8)
@@ -70,7 +71,10 @@ def _hash_questions(
     asked: np.ndarray,
     outputs: np.ndarray,
 ) -> int:
-    """List the distinct splits until ``tests`` is full, and write which of them each split asks."""
+    """List the distinct splits until ``tests`` is full, and write which of them each split asks.
+
+    ``table`` is a hash table of their positions plus 1, whose size is a power of two.
+    """
     count = 0
     for tree in range(outputs.size):
         nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
@@ -81,11 +85,13 @@ def _hash_questions(
             if test & LEAF:
                 outputs[tree] |= -1 if test != last else 0
                 continue
-            cuts[count] = cut = cut + trees.pool_starts[tree] if test & POOLED else cut
+            if test & POOLED:
+                cut += trees.pool_starts[tree]
+            cuts[count] = cut
             mixed = (retyped(cuts, np.int64)[count] + test * mixer) * mixer
-            slot = (mixed ^ mixed >> 32) * mixer >> 32 & table.size - 1
+            slot = ((mixed ^ (mixed >> 32)) * mixer >> 32) & (table.size - 1)
             while table[slot] and (tests[table[slot] - 1] != test or cuts[table[slot] - 1] != cut):
-                slot = slot + 1 & table.size - 1
+                slot = (slot + 1) & (table.size - 1)
             if not table[slot]:
                 tests[count], table[slot] = test, count + 1
                 count += 1
@@ -113,5 +119,6 @@ def _write_questions(tests: np.ndarray, cuts: np.ndarray, pool: np.ndarray, out:
                 if n_edges == first or edge > edges[n_edges - 1]:
                     edges[n_edges] = edge
                     n_edges += 1
-            out.masks[question, 0], out.masks[question, 1] = (n_edges - first + 1) * WORDS, (test & MISSING_LEFT) - 1
+            out.masks[question, 0] = (n_edges - first + 1) * WORDS
+            out.masks[question, 1] = 0 if test & MISSING_LEFT else -1
         out.edge_starts[feature + 1] = n_edges

@@ -10,10 +10,9 @@ from sapwood.kernels.compile import kernel
 from sapwood.kernels.threads import spans
 from sapwood.model.ensemble import Ensemble
 from sapwood.model.nodes import Trees
-from sapwood.model.walk import Walker, walk_block
+from sapwood.model.walk import NO_LEAVES, Walker, walk_block
 
 _CELLS = 1 << 20  # of predictions held at a time
-_NO_LEAVES = np.empty((0, 0), np.int32)
 
 
 def staged_responses(
@@ -27,7 +26,7 @@ def staged_responses(
 
         def visit(walker: Walker, start: int, count: int, run: Any = ends[first : stop + 1], raw: Any = raw) -> None:
             block = sums[start : start + count].ravel()
-            _walk_stages(model.trees, run, walker, count, block, _NO_LEAVES, raw, start * model.n_outputs)
+            _walk_stages(model.trees, run, walker, count, block, NO_LEAVES, raw, start * model.n_outputs)
 
         model.each_block(table, visit, threads)
         if model.divisor > 1:

@@ -19,7 +19,9 @@ GROUP = 256  # rows that step together
 _SIZE = GROUP + 8
 # Where each list starts in the room for a group. A walk's name is its row or its tree, and nodes count in int64.
 _NAMES, _NODES, _ROOTS, _CELLS, _ENDED_NAMES, _ENDED_NODES, _CUTS, _, _TESTS, _, _ROOM = range(0, 11 * _SIZE, _SIZE)
-_CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint32)  # by mask
+# For each mask of eight lanes, their numbers with the chosen ones first.
+_CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint32)
+NO_SUMS, NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
 
 
 class Walker(NamedTuple):
@@ -73,7 +75,7 @@ def _step_together(
     """
     ended = 0
     while count:
-        store(lanes, _NAMES + count, splat(u32(0), 8))
+        store(lanes, _NAMES + count, splat(u32(0), 8))  # the last eight are filled up with harmless walks
         store(lanes, _NODES + count, splat(u32(0), 8))
         for i in range(0, count, 8):
             cut, word = pick_pairs(words, lanes, _NODES + i)
@@ -91,8 +93,9 @@ def _step_together(
                     prefetch(words, 2 * lanes[u64(_TESTS + 2 * (i + k) + 1)])
             if pool_starts is not None and bits(word & (POOLED | LEAF) == POOLED):
                 cut = where(word & POOLED != 0, cut + pick(pool_starts, lanes, _NAMES + i, 8), cut)
-            child = resize((word >> 32) + go_right(cut, word, pool, pick(x, lanes, _CELLS + i, 8)) << 1, np.uint32)
-            real, names = 255 if i + 8 <= count else 255 >> i + 8 - count, load(lanes, _NAMES + i, 8)
+            right = go_right(cut, word, pool, pick(x, lanes, _CELLS + i, 8))
+            child, names = resize(((word >> 32) + right) << 1, np.uint32), load(lanes, _NAMES + i, 8)
+            real = 255 if i + 8 <= count else 255 >> (i + 8 - count)  # a bit for each lane that holds a walk
             going = bits(word & LEAF == 0) & real
             if pool_starts is None and going == 255 and kept == i:  # as near the root
                 store(lanes, _NODES + i, child)
@@ -115,20 +118,20 @@ def _step_together(
 @inline
 def go_right(cut: np.ndarray, word: np.ndarray, pool: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Return ``goes_right`` of eight splits and values, as 0 or 1."""
-    missing_right = word & MISSING_LEFT ^ MISSING_LEFT
+    missing_right = (word & MISSING_LEFT) ^ MISSING_LEFT
     right = where(x == x, where(x >= cut, splat(i64(1), 8), 0), missing_right)
     if bits(word & (MASK | POOLED) != 0):
         half = 2.0**52  # added to a smaller whole number, it leaves that number in the low bits
         levels = view(cut + half, np.int64)
         level = view(where(x >= 0.0, x, MASK_LEVELS) + half, np.int64) & 63
-        right = where(word & MASK != 0, (levels & (1 << MASK_LEVELS) - 1) >> level & 1 ^ missing_right, right)
+        is_named = ((levels & ((1 << MASK_LEVELS) - 1)) >> level) & 1
+        right = where(word & MASK != 0, is_named ^ missing_right, right)
         listed = bits(word & (POOLED | LEAF) == POOLED)
         while listed:
             k = trailing_zeros(listed)
             listed &= listed - 1
-            right = where(
-                lane_numbers(right) == k, i64(goes_right(lane(cut, k), lane(word, k), pool, lane(x, k))), right
-            )
+            way = goes_right(lane(cut, k), lane(word, k), pool, lane(x, k))
+            right = where(lane_numbers(right) == k, i64(way), right)
     return right
 
 
@@ -136,7 +139,7 @@ def go_right(cut: np.ndarray, word: np.ndarray, pool: np.ndarray, x: np.ndarray)
 def walk_block(trees: Trees, walker: Walker, count: int, out: np.ndarray, leaves: np.ndarray) -> None:
     """Add each tree's values to ``out``, flat by rows and outputs, or write its leaf in ``leaves``.
 
-    The one that is not wanted is empty.
+    The one that is not wanted is ``NO_SUMS`` or ``NO_LEAVES``.
     """
     width = out.size // count
     for tree in range(trees.starts.size - 1):

@@ -54,7 +54,8 @@ class Condition:
         """Return the condition with at most ``most`` levels, and with ``name`` in place of the column's own."""
         name = str(self.column.name) if name is None else name
         is_discrete = self.is_discrete
-        if not self.positions() if is_discrete else self.high is not None and self.high <= self.low:
+        is_empty = not self.positions() if is_discrete else self.high is not None and self.high <= self.low
+        if is_empty:
             return f"{name} is {'missing' if self.missing else 'any other level'}".strip()
         if self.levels is None and self.low == -math.inf and self.high is None:
             return f"{name} is {'anything' if self.missing else 'not missing'}".strip()

@@ -57,10 +57,10 @@ def draw_confusion(evaluation: Any, ax: Axes | None = None) -> Axes:
     side = min(3.4 + 0.25 * common.size, 8)
     ax, shares = axes(ax, (side, side), grid=None), counts / np.maximum(table.sum().to_numpy()[common], 1e-300)
     ax.imshow(shares, cmap=SEQUENTIAL, vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts if common.size <= _WRITTEN_CLASSES else np.empty((0, 0))):
-        ax.text(
-            column, row, figure(count), ha="center", va="center", color="white" if shares[row, column] > 0.6 else INK
-        )
+    if common.size <= _WRITTEN_CLASSES:
+        for (row, column), count in np.ndenumerate(counts):
+            ink = "white" if shares[row, column] > 0.6 else INK
+            ax.text(column, row, figure(count), ha="center", va="center", color=ink)
     slanted = max(map(len, names)) * common.size > 9 * side
     turn: Any = {"rotation": 90} if common.size > _WRITTEN_CLASSES else {"rotation": 45, "ha": "right"}
     ax.set_xticks(range(common.size), names, **(turn if slanted else {}))

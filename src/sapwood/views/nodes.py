@@ -8,7 +8,7 @@ import pandas as pd
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.tree import Tree
 from sapwood.model.ensemble import Ensemble
-from sapwood.model.nodes import CHAINED, MISSING_LEFT, POOLED, Trees
+from sapwood.model.nodes import MISSING_LEFT, POOLED, Trees
 from sapwood.views.conditions import split_sides
 
 
@@ -26,8 +26,7 @@ def node_table(estimator: Estimator) -> pd.DataFrame:
     model = estimator._model
     trees = model.trees
     tree, left, feature = trees.tree_of_node, trees.left, trees.feature
-    root, is_leaf = trees.starts[tree], left < 0
-    is_link = (trees.nodes["test"] & CHAINED > 0) & ~is_leaf
+    root, is_leaf, is_link = trees.starts[tree], left < 0, trees.is_link
     source = np.where(is_leaf, -1, model.features.source[feature])
     cuts, levels = _cuts_and_levels(model, source)
     table = {
@@ -49,6 +48,7 @@ def node_table(estimator: Estimator) -> pd.DataFrame:
 
 
 def depths(trees: Trees, left: np.ndarray, is_link: np.ndarray) -> np.ndarray:
+    """Return each node's depth, counting a multiway split as one step."""
     depth = np.zeros(left.size, np.int64)
     nodes = trees.starts[:-1]
     while nodes.size:
@@ -63,8 +63,8 @@ def _cuts_and_levels(model: Ensemble, source: np.ndarray) -> tuple[np.ndarray, n
     nodes = model.trees.nodes
     cuts, levels = np.where(source >= 0, nodes["cut"], np.nan), np.full(source.size, None)
     columns = model.schema.columns
-    is_encoded = np.array([*(c.kind not in ("number", "boolean") or c.origin != 0 for c in columns), False])
-    at = np.flatnonzero(is_encoded[source])
+    is_encoded = np.array([c.kind not in ("number", "boolean") or c.origin != 0 for c in columns])
+    at = np.flatnonzero(is_encoded[source] & (source >= 0))
     keys = {"cut": nodes["cut"][at], "test": nodes["test"][at], "own": at * (nodes["test"][at] & POOLED > 0)}
     kind = pd.DataFrame(keys).groupby(list(keys), sort=False).ngroup().to_numpy()
     examples = at[np.unique(kind, return_index=True)[1]]

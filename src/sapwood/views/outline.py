@@ -28,8 +28,7 @@ class Outline:
         full, at = tree.full_tree_, tree.full_nodes_
         self.model, trees = tree.ensemble_, tree.ensemble_.trees
         self.left, self.rows, self.weight = trees.left, trees.rows, trees.weight
-        self.is_leaf = self.left < 0
-        self.is_link = full.is_link[at] & ~self.is_leaf
+        self.is_leaf, self.is_link = trees.is_leaf, trees.is_link
         self.deviance = np.maximum(full.costs("entropy")[at], 0)
         self.classes: np.ndarray | None = getattr(tree, "classes_", None)
         if self.classes is None:

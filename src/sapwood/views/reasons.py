@@ -6,11 +6,10 @@ import numpy as np
 
 from sapwood.analysis.explain.inputs import ensemble_of
 from sapwood.analysis.explain.shap import ShapValues, shap_of
-from sapwood.analysis.result import figure
 from sapwood.estimators.base import Estimator
 from sapwood.estimators.parameters import check, count
 from sapwood.kernels.threads import spans
-from sapwood.views.values import value_text
+from sapwood.views.values import signed, value_text
 
 _BATCH_CELLS = 1 << 22
 
@@ -39,6 +38,6 @@ def reasons_in(shap: ShapValues, most: int, outputs: np.ndarray | None = None) -
 
     def reason(row: int, j: int) -> str:
         column, value = shap.schema.columns[j], float(values[row, j])
-        return f"{column.name} = {value_text(column, float(cells[j][row]))} ({'+' * (value > 0)}{figure(value, 3)})"
+        return f"{column.name} = {value_text(column, float(cells[j][row]))} ({signed(value, 3)})"
 
     return [[reason(row, j) for j in columns if values[row, j]] for row, columns in enumerate(leading.tolist())]

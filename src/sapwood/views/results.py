@@ -39,12 +39,16 @@ def _layout(table: pd.DataFrame) -> dict[str, Any]:
     return {"index": labelled, "max_rows": _MOST_ROWS, "max_cols": _MOST_COLUMNS}
 
 
+def _cell_text(value: Any) -> str:
+    if not isinstance(value, float):
+        return printable(value)
+    return figure(value) if value == value else ""
+
+
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
     if len(table) > 2 * _MOST_ROWS:  # only the two ends are shown
         table = pd.concat([table.head(_MOST_ROWS), table.tail(_MOST_ROWS)])
-    cells = table.astype(object).map(
-        lambda v: printable(v) if not isinstance(v, float) else figure(v) if v == v else ""
-    )
+    cells = table.astype(object).map(_cell_text)
     if table.index.name and not table.columns.name:  # in the corner, the index's name needs no line of its own
         cells = cells.rename_axis(index=None, columns=table.index.name)
     return cells.rename(index=printable, columns=printable)

@@ -16,7 +16,7 @@ from sapwood.estimators.parameters import check, count
 from sapwood.views import style
 from sapwood.views.importance_plots import ranking_axes
 from sapwood.views.style import BLUE, COLOURS, GREY, INK, RED, styled
-from sapwood.views.values import value_text
+from sapwood.views.values import signed, value_text
 
 _MOST_POINTS = 2000
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#B9A5B0", RED]).with_extremes(bad="#555555")
@@ -107,14 +107,7 @@ def _draw_waterfall(result: ShapValues, ax: Axes | None, row: int, output: int, 
     ax.vlines(ends[:-1], np.arange(steps.size - 1), np.arange(1, steps.size), GREY, linewidth=0.6, zorder=0)
     ax.axvline(base, color=GREY, linewidth=0.8, linestyle=":")
     for line, step in enumerate(steps):
-        ax.text(
-            1.02,
-            line,
-            f"{'+' * int(step > 0)}{figure(step)}",
-            va="center",
-            color=INK,
-            transform=ax.get_yaxis_transform(),
-        )
+        ax.text(1.02, line, signed(step), va="center", color=INK, transform=ax.get_yaxis_transform())
     ax.set_xlabel(_output_text(result, output))
     ax.set_title(f"Row {row:,}: from {figure(base)} on average to {figure(ends[-1])}")
     return ax

@@ -28,12 +28,15 @@ class Text(str):
 
 
 def summarise(model: Estimator) -> str:
-    facts = {"Classes": listing(model.classes_.tolist(), 10)} if model._model and isinstance(model, Classifier) else {}
+    columns = model._model.schema.columns  # raises unless it is fitted
+    facts = {"Classes": listing(model.classes_.tolist(), 10)} if isinstance(model, Classifier) else {}
     if isinstance(model, Tree):
         facts |= _tree_facts(model)
+    elif isinstance(model, Forest):
+        facts |= _forest_facts(model)
     else:
-        facts |= _forest_facts(model) if isinstance(model, Forest) else _boost_facts(model)
-    if ignored := [column.name for column in model.schema_.columns if column.kind == "ignored"]:
+        facts |= _boost_facts(model)
+    if ignored := [column.name for column in columns if column.kind == "ignored"]:
         facts["Left out, as text that differs on nearly every row"] = listing(ignored, 5)
     lines = [headline(model), *(f"{name}: {fact}" for name, fact in facts.items())]
     return Text("\n".join(map(printable, lines)))

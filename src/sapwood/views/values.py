@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from sapwood.analysis.result import figure
 from sapwood.data.column import Column
 
 DAY = 24 * 3600 * 10**9  # in nanoseconds
@@ -41,6 +42,10 @@ def value_text(column: Column, number: float) -> str:
     if column.kind == "datetime" and value == value.normalize():
         return str(value.date())
     return str(value).removesuffix(" 00:00:00").removeprefix("0 days ")
+
+
+def signed(number: float, digits: int = 4) -> str:
+    return ("+" if number > 0 else "") + figure(number, digits)
 
 
 def listing(items: Sequence[Any], most: int | None = None) -> str:

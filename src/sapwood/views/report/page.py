@@ -65,8 +65,7 @@ def model_card(model: Estimator) -> str:
     """Return a fitted model for a notebook: its summary, its leading columns and, for a small tree, its branches."""
     shares = model.feature_importances_
     leading = [(model.schema_.names[j], shares[j]) for j in np.argsort(-shares, kind="stable")[:8] if shares[j] > 0]
-    is_small = isinstance(model, Tree) and model.n_leaves_ <= _CARD_LEAVES
-    branches = words.tree_branches(model) if isinstance(model, Tree) and is_small else []
+    branches = words.tree_branches(model) if isinstance(model, Tree) and model.n_leaves_ <= _CARD_LEAVES else []
     card = _templates().get_template("card.html")
     return card.render(lines=model.summary().splitlines(), leading=leading, branches=branches)
 

@@ -45,9 +45,10 @@ def verdict(found: Findings) -> list[str]:
         if other := found.scores.get(name):
             does = "is off by {}" if is_number else "gets {} wrong"
             lines.append(f"{subject} {does.format(error_text(found, other.error))}, {_standing(score, other)}.")
-    if is_number and (constant := found.scores.get("constant")) and score.error >= constant.error:
+    constant = found.scores.get("constant")
+    if constant and is_number and score.error >= constant.error:
         lines.append("The model has found no pattern that holds on new rows, so what follows may be noise.")
-    elif not is_number and (constant := found.scores.get("constant")) and score.error + score.se >= constant.error:
+    elif constant and not is_number and score.error + score.se >= constant.error:
         auc = found.evaluation.table["value"].get("auc", np.nan)
         if auc >= _USEFUL_AUC:
             lines.append(f"This model's probabilities still rank the rows (AUC {auc:.2f}): use those, not its classes.")
@@ -123,11 +124,8 @@ def tree_branches(tree: Tree) -> list[dict[str, Any]]:
         value, share = outline.predictions[node], f"{outline.weight[node] / outline.weight[0]:.0%} of rows"
         if outline.classes is None:
             return {"condition": condition, "prediction": figure(value, 3), "remark": share}
-        return {
-            "condition": condition,
-            "prediction": value,
-            "remark": f"{share}, {outline.values[node].max():.0%} pure",
-        }
+        purity = f"{outline.values[node].max():.0%} pure"
+        return {"condition": condition, "prediction": value, "remark": f"{share}, {purity}"}
 
     root = branch(0, "every row")
     return root.get("children", [root])
