@@ -1,12 +1,13 @@
 """Headless Chromium, steered through the DevTools protocol on a pair of pipes."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 
 # Chromium reads commands from descriptor 3 and answers on 4. It can resolve no host, so nothing leaves the machine.
 _LAUNCH = (
-    'exec timeout 120 chromium --headless --no-sandbox --remote-debugging-pipe --user-data-dir="$0" '
+    'exec timeout 600 chromium --headless --remote-debugging-pipe --user-data-dir="$0" "$@" '
     '--disable-background-networking --no-proxy-server --host-resolver-rules="MAP * ~NOTFOUND" 3<&0 4>&1 1>&2'
 )
 _MESSAGES = ("Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown")
@@ -48,7 +49,8 @@ class Page:
 @contextmanager
 def open_page(path, profile, width):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "bufsize": 0}
-    with subprocess.Popen(["sh", "-c", _LAUNCH, profile], **pipes) as process:
+    options = ["--no-sandbox"] if os.geteuid() == 0 else []  # Chromium has no sandbox for root, and refuses to start
+    with subprocess.Popen(["sh", "-c", _LAUNCH, profile, *options], **pipes) as process:
         try:
             page = Page(process)
             for domain in ("Page", "Network", "Log", "Runtime"):

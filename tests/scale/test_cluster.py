@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import contextmanager, suppress
 from itertools import product
 from queue import SimpleQueue
 from types import SimpleNamespace
@@ -17,14 +18,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, futures_of, wait
+from distributed import Client, LocalCluster, wait
 from scale_tables import mixed_table, same_model
 from sklearn.base import clone
 
 import sapwood
 from sapwood.analysis.problem import infer_task
 from sapwood.cli.main import main
-from sapwood.cluster import boosting, stripes
+from sapwood.cluster import boosting, stripes, workers
 from sapwood.cluster.peers import PeerRelay
 from sapwood.errors import ClusterError, InputError
 from sapwood.kernels.progress import watching
@@ -33,12 +34,15 @@ from sapwood.kernels.threads import thread_map
 X, AMOUNT, LABEL = mixed_table(4000)
 ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "silence_logs": logging.CRITICAL}
 ON_LOOPBACK |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+ON_LOOPBACK |= {"memory_limit": 0}  # or on a small machine, a worker that compiles would be paused
+PATIENCE = 300  # seconds, which only a failing test waits out
 
 
 @pytest.fixture(scope="module", autouse=True)
 def patient_clusters():
     """15 s after a worker's death, a LocalCluster closes it for good if a later death has it restarting again."""
-    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(workers, "_patience", lambda: PATIENCE)
         yield
 
 
@@ -59,9 +63,28 @@ def parted(table, cuts=(0, 700, 700, 1111, 3000)):
     return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=table[:0], verify_meta=False)
 
 
-def kill_a_worker(client, address=None):
-    address = address or min(client.nthreads())
-    os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
+def wait_until(is_done):
+    deadline = time.monotonic() + PATIENCE
+    while not is_done():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def killing(client, count):
+    """Yield a function whose first call kills so many workers. At the end, wait for those that take their place."""
+    pids = client.run(os.getpid)
+    doomed = sorted(pids)[:count]
+    left = [pids[address] for address in doomed]
+
+    def kill(*_):
+        with suppress(IndexError):  # several threads may call at once
+            while True:
+                os.kill(left.pop(), signal.SIGKILL)
+
+    yield kill
+    assert not left
+    wait_until(lambda: len(client.nthreads().keys() - doomed) == len(pids))
 
 
 @pytest.mark.parametrize(
@@ -150,15 +173,17 @@ def test_a_fit_leaves_nothing_on_the_cluster(client):
         models = [
             kind(2, max_depth=2).fit(parted(X), AMOUNT) for kind in (sapwood.BoostRegressor, sapwood.ForestRegressor)
         ]
-        assert any(time.sleep(0.05) or tasks() <= before for _ in range(200)), models
+        wait_until(lambda: tasks() <= before)
+        assert all(model.ensemble_.trees.n_trees == 2 for model in models)
     finally:
         gc.enable()
 
 
-def test_a_cluster_that_has_lost_all_its_workers_ends_the_fit():
+def test_a_cluster_that_has_lost_all_its_workers_ends_the_fit(monkeypatch):
+    monkeypatch.setattr(workers, "_patience", lambda: 1)
     with LocalCluster(n_workers=1, processes=False, **ON_LOOPBACK) as cluster, Client(cluster) as client:
         model = sapwood.BoostRegressor(3, callback=lambda *_: client.sync(cluster.workers[0].close) and None)
-        with dask.config.set({"distributed.comm.timeouts.connect": 1}), pytest.raises(ClusterError, match="no worker"):
+        with pytest.raises(ClusterError, match="no worker"):
             model.fit(parted(X), AMOUNT)
 
 
@@ -183,23 +208,21 @@ def test_the_command_line(client, tmp_path):
     "model", [sapwood.BoostRegressor(6, max_leaf_nodes=4), sapwood.ForestRegressor(12, max_features=3)]
 )
 def test_a_worker_is_killed_in_mid_fit(client, model):
-    client.wait_for_workers(2, 60)
-    local, deaths = clone(model).fit(X, AMOUNT), [client]
+    local = clone(model).fit(X, AMOUNT)
     if isinstance(model, sapwood.BoostRegressor):
         model.set_params(callback=lambda *_: False)  # so that progress is told after each round
-    with watching(lambda *_: deaths and kill_a_worker(deaths.pop())):
+    with killing(client, 1) as kill, watching(kill):
         model.fit(parted(X), parted(AMOUNT))
-    assert not deaths and same_model(local, model)
+    assert same_model(local, model)
 
 
 def test_rows_that_cannot_be_rebuilt_end_the_fit(client):
     drawn = parted(X[["small"]]).map_partitions(lambda part: part.assign(x=np.random.default_rng().random(len(part))))
     drawn = drawn.persist()
     wait(drawn)
-    holder = client.who_has(last := futures_of(drawn)[-1:])[last[0].key][0]
-    model = sapwood.BoostRegressor(3, callback=lambda done, *_: done == 1 and kill_a_worker(client, holder))
-    with pytest.raises(ClusterError, match="other rows than before"):
-        model.fit(drawn, AMOUNT)
+    model = sapwood.BoostRegressor(3)
+    with killing(client, 3) as kill, pytest.raises(ClusterError, match="other rows than before"):
+        model.set_params(callback=kill).fit(drawn, AMOUNT)  # all die, as Dask may have copied a partition to any
     assert not hasattr(model, "ensemble_")
 
 
@@ -214,10 +237,9 @@ def test_real_tables_give_the_local_models_with_and_without_a_death(shared, n_wo
             family = getattr(sapwood, kind + ("Regressor" if infer_task(y) == "regression" else "Classifier"))
             model = family(learning_rate=0.5, max_leaf_nodes=8) if kind == "Boost" else family(12, max_depth=8)
             local, table = clone(model).fit(X, y), dd.from_pandas(X, 7, sort=False)
-            for deaths in ([], [client]):
-                with watching(lambda *_, deaths=deaths: deaths and kill_a_worker(deaths.pop())):
-                    assert same_model(local, clone(model).fit(table, y)) and not deaths
-                client.wait_for_workers(n_workers, 60)
+            for deaths in (0, 1):
+                with killing(client, deaths) as kill, watching(kill):
+                    assert same_model(local, clone(model).fit(table, y))
 
 
 @pytest.mark.parametrize("size", range(2, 10))
@@ -228,7 +250,7 @@ def test_any_number_of_peers_add_up_their_integers(size):
         def trade(mine, receivers, senders):
             for other in receivers:
                 mail[seat, other].put(mine)
-            return [mail[other, seat].get(timeout=60) for other in senders]
+            return [mail[other, seat].get(timeout=PATIENCE) for other in senders]
 
         return PeerRelay.add(SimpleNamespace(_addresses=range(size), _seat=seat, trade=trade), np.array([10**seat]))
 

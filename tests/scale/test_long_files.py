@@ -13,6 +13,7 @@ from sapwood.data.files import delimited, long, parquet
 from sapwood.data.files.source import ReadOptions
 from sapwood.data.files.table import read_with_notes
 from sapwood.errors import InputError
+from sapwood.kernels.progress import COMPILING
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_a_long_file_gives_the_same_model_and_error(tmp_path, capsys, small_part
     small_parts()
     parted, says = fit(path, *options.split()), capsys.readouterr()
     assert same_model(whole, parted)
-    assert set(says.err.splitlines()) <= set(said.err.splitlines())
+    assert set(says.err.splitlines()) <= {*said.err.splitlines(), COMPILING}
     errors = [(json.loads(text.out)["comparison"] or {}).get("winner") for text in (said, says)]
     assert errors[0] == errors[1]
 
