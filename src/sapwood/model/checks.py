@@ -52,9 +52,8 @@ def check_trees(trees: Trees, schema: Schema, features: Features, n_outputs: int
     _check_starts(trees.starts, trees.n_trees, trees.nodes.size)
     _check_starts(trees.pool_starts, trees.n_trees, trees.pool.size)
     require(np.diff(trees.starts).all() and trees.weight[trees.starts[:-1]].all(), "a tree is empty")
-    wrong = _first_wrong_node(
-        trees, features.n_levels(schema.n_levels), n_outputs, np.zeros(trees.nodes.size, np.uint8)
-    )
+    n_levels = features.n_levels(schema.n_levels)
+    wrong = _first_wrong_node(trees, n_levels, n_outputs, np.zeros(trees.nodes.size, np.uint8))
     require(wrong < 0, f"node {wrong} is not part of a tree")
 
 
