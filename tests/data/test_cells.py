@@ -82,3 +82,14 @@ def test_whole_labels_keep_their_type_and_order(labels):
     y = np.array(labels * 3, np.result_type(*map(np.min_scalar_type, labels)))
     (found, positions), (expected, places) = as_labels(y, "y"), np.unique(y, return_inverse=True)
     assert (found.dtype, found.tolist(), positions.tolist()) == (y.dtype, expected.tolist(), places.tolist())
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i8", "Float64"])
+@pytest.mark.parametrize("names", [["a", "b", "c"], ["c", "a", "b"], ["c", "b", "a"]])
+def test_a_frame_of_one_array_is_read_by_name(dtype, names):
+    cells = np.arange(120).reshape(40, 3)
+    frame = pd.DataFrame(cells.astype(dtype.lower()), columns=["a", "b", "c"]).astype(dtype)
+    schema = Schema.infer(Frame(frame))
+    assert schema.names == ["a", "b", "c"]
+    assert np.array_equal(schema.encode(frame[names]).as_rows(), cells)
+    assert np.array_equal(schema.encode(frame[names][::-2]).as_rows(), cells[::-2])

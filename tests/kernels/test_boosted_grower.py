@@ -77,7 +77,8 @@ def test_any_grid_of_threads_grows_the_same_trees(monkeypatch, grid, options):
 def test_keeping_no_histograms_grows_the_same_trees(monkeypatch, n_classes, options):
     rng = np.random.default_rng(0)
     X, y = messy_table(rng, 400, levels=20)
-    X = X.join(pd.DataFrame(rng.normal(size=(400, 250)).round(2)).add_prefix("noise"))
+    noise = rng.normal(size=(400, 300)).round(2) * (rng.random((400, 300)) < rng.choice([0.05, 1, 1], 300))
+    X = X.join(pd.DataFrame(noise).add_prefix("noise"))
     y, sizes = pd.qcut(y, n_classes, labels=False) if n_classes else y, cycle([1, 3, 2])
     model = (sapwood.BoostClassifier if n_classes else sapwood.BoostRegressor)(n_jobs=1, **options)
     model.set_params(callback=lambda done, *losses: done == 6)

@@ -14,6 +14,7 @@ import pyarrow as pa
 from sapwood.data.table import CELL_TYPES
 from sapwood.errors import InputError
 
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 FEW_ROWS = 32  # up to here, a column costs more to set about than to read
 
 
@@ -53,6 +54,9 @@ class Frame:
             raise InputError("Complex data not supported.")
         if self.names is None and (self.is_sparse or source.dtype.kind == "b" or fits_float(source)):
             self.matrix = source.astype(np.float32 if _fits_float32(source.dtype) else np.float64, copy=False)
+        elif self._is_pandas and self.n_columns and len(source._mgr.blocks) == 1:  # then it is one array already
+            first = source._get_column_array(0)
+            self.matrix = source.to_numpy() if type(first) is np.ndarray and first.dtype in _FLOATS else None
 
     def values(self, index: int) -> Any:
         """Return a column as a NumPy array of numbers, or else as an Arrow array."""

@@ -120,9 +120,9 @@ class PartedTable(Table):
         more = other.parts if isinstance(other, PartedTable) else Parts.of(other, other.n_rows)
         return PartedTable(self.parts.followed_by(more), self.n_columns)
 
-    def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
+    def chunks(self, needed: np.ndarray | None = None) -> Iterator[tuple[int, int, np.ndarray]]:
         for start, part in zip(self.parts.bounds.tolist(), self.parts, strict=False):
-            for first, count, layout in part.chunks() if part.n_rows else ():
+            for first, count, layout in part.chunks(needed) if part.n_rows else ():
                 yield start + first, count, layout
 
 

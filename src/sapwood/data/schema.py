@@ -80,7 +80,7 @@ class Schema:
             return PartedTable(source.parts().map(self.encode), len(self.columns))
         frame = source if isinstance(source, Frame) else Frame(source)
         found = self._find(frame, owner)
-        if frame.matrix is not None and self._all_numbers:
+        if self._all_numbers and isinstance(found, range) and frame.matrix is not None:
             return SparseTable(frame.matrix) if frame.is_sparse else Table(frame.matrix.T, frame.n_rows)
         if self._all_numbers and isinstance(found, range) and (rows := frame.few_numbers()) is not None:
             return Table(rows.T, frame.n_rows)

@@ -81,10 +81,10 @@ class Table:
         """Return this table's rows followed by another's."""
         return join_tables([self, other])
 
-    def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
+    def chunks(self, needed: np.ndarray | None = None) -> Iterator[tuple[int, int, np.ndarray]]:
         """Yield the first row, the number of rows and the layout of each run of rows.
 
-        A layout is valid until the next is yielded.
+        A layout is valid until the next is yielded and, if the ``needed`` columns are given, only for those.
         """
         yield 0, self.n_rows, self._layout
 
@@ -115,7 +115,8 @@ class SparseTable(Table):
         return np.bincount(matrix.indices[entries], matrix.data[entries], self.n_rows).astype(float, copy=False)
 
     def columns_at(self, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda columns: np.array([self.column(j)[rows] for j in columns]).reshape(columns.size, rows.size)
+        by_column = self._by_row[rows].tocsc()
+        return lambda columns: by_column[:, columns].toarray("F").T
 
     def as_rows(self) -> np.ndarray:
         return np.array(self._by_row.toarray(), np.float64, order="C")
@@ -130,11 +131,14 @@ class SparseTable(Table):
             other = SparseTable(sparse.csr_array(np.transpose([other.column(j) for j in range(other.n_columns)])))
         return SparseTable(sparse.vstack([self._by_row, other._by_row]))
 
-    def chunks(self) -> Iterator[tuple[int, int, np.ndarray]]:
-        for start, stop in spans(self.n_rows, max(1, _DENSE_CELLS // self.n_columns)):
-            dense = Table(self._by_row[start:stop].toarray().T, stop - start)
-            for _, count, layout in dense.chunks():
-                yield start, count, layout
+    def chunks(self, needed: np.ndarray | None = None) -> Iterator[tuple[int, int, np.ndarray]]:
+        every = np.arange(self.n_columns)
+        columns = every if needed is None else np.union1d(needed, 0)
+        places = np.minimum(columns.searchsorted(every), columns.size - 1)
+        for start, stop in spans(self.n_rows, max(1, _DENSE_CELLS // columns.size)):
+            rows = self._by_row[start:stop]
+            dense = Table((rows if needed is None else rows[:, columns]).toarray().T, stop - start)
+            yield start, stop - start, dense._layout[places]
 
 
 def join_tables(tables: Sequence[Table]) -> Table:

@@ -32,12 +32,11 @@ def choose_grid(data: Data, threads: int) -> tuple[int, int]:
 def pays_to_keep(data: Data, leaves: int) -> bool:
     """Return whether subtracting from a kept histogram is quicker than adding up the larger child's rows.
 
-    It is while the histograms stay in the cache. Otherwise, at 255 bins and 31 leaves, it is from about 5,000 rows.
+    It is while the histograms stay in the cache. Otherwise, at 255 bins and 31 leaves, it is from about 3,000 rows.
     """
     kept_cells = count_cells(data.columns) * (leaves // 2 + 2)
-    if data.carries or data.by_row.n_sparse_cells:
-        return True
-    return 16 * kept_cells < _CACHE_BYTES or data.by_row.dense.size > 1.2 * kept_cells
+    work = data.by_row.dense.size + 4 * data.by_row.entries.size
+    return data.carries or 16 * kept_cells < _CACHE_BYTES or work > 0.7 * kept_cells
 
 
 def own_columns(thread: int, n_drawn: int, team: Team) -> tuple[int, int]:

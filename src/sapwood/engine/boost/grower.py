@@ -10,7 +10,7 @@ rows. There both children are added up, a tile at a time, and no histogram is ke
 import numpy as np
 
 from sapwood.engine.boost.grid import own_columns_in_kernel
-from sapwood.engine.boost.histograms import add_up_dense, merge, running_sums, subtract
+from sapwood.engine.boost.histograms import add_up_tile, merge, running_sums, subtract
 from sapwood.engine.boost.layout import padded_cells
 from sapwood.engine.boost.partition import list_leaf, list_root, split_leaf
 from sapwood.engine.boost.relay import HISTOGRAM, pool
@@ -158,14 +158,14 @@ def _search(
     for at in range(desk.offsets[first], desk.offsets[first if alone else stop], 8):
         claim(out, at)
     found[0].score = found[1].score = 0.0
-    if data.by_row.n_sparse_cells and not is_carried:
-        add_up_sparse(n_rows, first, stop, data, team.cells, desk, out)
     is_idle = desk.wrap >= 0 and not _may_split(node, settings, (1 << data.count_bits) - 1)
     n_tiles = 0 if is_carried or is_idle else (stop - first + TILE - 1) // TILE
+    if data.by_row.n_sparse_cells and n_tiles:
+        add_up_sparse(n_rows, first, stop, data, team.cells, desk)
     for tile in range(n_tiles + (is_carried or not alone)):
         if tile < n_tiles:
             a, b = first + (stop - first) * tile // n_tiles, first + (stop - first) * (tile + 1) // n_tiles
-            add_up_dense(n_rows, a, b, data, team.cells, desk, out)
+            add_up_tile(n_rows, a, b, data, team.cells, desk, out)
             if not alone:
                 continue
         elif is_carried or pool(team, thread, HISTOGRAM):

@@ -42,10 +42,13 @@ def running_sums(histogram: np.ndarray, desk: Desk, d: int) -> Running:
 
 
 @routine
-def add_up_dense(
-    n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
-) -> None:
-    """Write the histogram of the desk's rows, for the dense among a run of drawn columns: a tile at most."""
+def add_up_tile(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray) -> None:
+    """Write the histogram of the desk's rows, for a run of drawn columns. The sparse ones are summed already."""
+    for d in range(first, stop if data.by_row.n_sparse_cells else first):
+        place = data.by_row.places[desk.drawn[u64(d)]]
+        if place.kind == SPARSE:
+            sums = running_sums(out, desk, d)
+            run_up(desk.sparse, place.cell + 1, sums.g.size, sums)
     done, size, tile = 0, 2 if data.packing == WHOLE else 1, desk.tile[: _list_bytes(first, stop, data, desk)]
     while tile.size:
         if data.packing == WHOLE:

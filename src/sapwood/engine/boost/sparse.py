@@ -2,20 +2,17 @@
 
 import numpy as np
 
-from sapwood.engine.boost.histograms import AHEAD, WHOLE, clear, running_sums, unpack
+from sapwood.engine.boost.histograms import AHEAD, WHOLE, clear, unpack
 from sapwood.engine.boost.layout import SPARSE
 from sapwood.engine.boost.state import Data, Desk
-from sapwood.engine.scan import run_up
 from sapwood.kernels.compile import i64, routine, u64
 from sapwood.kernels.machine import prefetch
 from sapwood.kernels.simd import interleave, load, splat, store
 
 
 @routine
-def add_up_sparse(
-    n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray
-) -> None:
-    """Write the histogram of the desk's rows, for the sparse among a run of drawn columns."""
+def add_up_sparse(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk) -> None:
+    """Sum the cells of the desk's rows in ``desk.sparse``, for the sparse among a run of drawn columns."""
     places, _, starts, entries, _ = data.by_row
     sparse, whole = desk.sparse, splat(i64(0), 2)
     for d in range(first, stop):
@@ -42,8 +39,3 @@ def add_up_sparse(
             for code in range(data.columns[desk.drawn[d]].n_bins + 1):
                 rest -= load(sparse, 2 * (place.cell + code), 2)
             store(sparse, 2 * (place.cell + place.usual), rest)
-    for d in range(first, stop):  # in the loop above, these wide loads would wait for its narrow stores
-        place = places[desk.drawn[d]]
-        if place.kind == SPARSE:
-            sums = running_sums(out, desk, d)
-            run_up(sparse, place.cell + 1, sums.g.size, sums)

@@ -215,7 +215,7 @@ def _next_link(
     node: Record, source: Record, rows: np.ndarray, cells: np.ndarray, keys: np.ndarray, j: int
 ) -> tuple[Finding, int]:
     """Part the first level from the rest. Also return the column if that leaves a level to part, or else -1."""
-    low, high, _ = gather_keys(source, rows, keys)
+    low, high, _, _ = gather_keys(source, rows, keys)
     g = h = 0
     for i in range(rows.size):
         if keys[i] == low:

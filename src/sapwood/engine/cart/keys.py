@@ -4,7 +4,7 @@ import numpy as np
 
 from sapwood.engine.cart.state import Room
 from sapwood.kernels.compile import Record, i64, inline, u32, u64
-from sapwood.kernels.machine import peek, select, trailing_zeros
+from sapwood.kernels.machine import count_ones, peek, select, trailing_zeros
 from sapwood.kernels.simd import bits, largest, load, maximum, minimum, smallest, splat, store, where
 
 _NO_KEY = 2**32 - 1
@@ -57,18 +57,19 @@ def _peek_code(address: int, width: int) -> int:
 
 
 @inline
-def gather_keys(source: Record, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, bool]:
-    """Read the rows' codes. Return the least and greatest that are not missing, and whether any is."""
+def gather_keys(source: Record, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, bool, bool]:
+    """Read the rows' codes. Return the least and greatest that are not missing, and what ``read_codes`` does."""
     n = rows.size
-    read_codes(source, rows, keys, 1)
-    store(keys, n, splat(keys[0], 16))
-    lowest = highest = load(keys, 0, 16)
-    below = lowest - 1  # the missing wrap round to the top
-    for i in range(16, n, 16):
+    read_codes(source, rows, keys, 1)  # vectors find out the rest sooner
+    first = splat(keys[0], 16)
+    store(keys, n, first)
+    lowest, highest, below, others = first, first, first - 1, 0  # the missing wrap round to the top
+    for i in range(0, n, 16):
         key = load(keys, i, 16)
         lowest, highest, below = minimum(lowest, key), maximum(highest, key), minimum(below, key - 1)
+        others += count_ones(bits(key != first))
     least, above, most = i64(smallest(lowest)), i64(smallest(below)), i64(largest(highest))
-    return min(above + 1, most + 1), most, least == 0
+    return min(above + 1, most + 1), most, others >= source.fewest_others, least == 0
 
 
 @inline

@@ -88,8 +88,8 @@ def best_split(
                     read_codes(source, rows, keys, 1)
                     choice, spare = (finding[0], drawn, False, finding), 1 - spare
                 continue
-            low, high, has_missing = gather_keys(source, rows, keys)
-            if high - low + has_missing <= 0:
+            low, high, varies, has_missing = gather_keys(source, rows, keys)
+            if not varies:
                 source.constant_until = end
                 continue
             if high - low > 6 * n:  # such a span of keys is cheaper to rank than to scan
