@@ -129,3 +129,13 @@ def test_plots_draw(fitted, column, kind):
 def test_mistakes_are_named(fitted, arguments, cause):
     with pytest.raises(sapwood.InputError, match=cause):
         sapwood.partial_dependence(*fitted("tree", 0)[:2], *arguments)
+
+
+@pytest.mark.parametrize("column", ["a", "c"])
+def test_leaves_that_add_to_many_classes(column):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+    model = sapwood.ForestClassifier(5, max_features=2, min_samples_leaf=12).fit(X, np.arange(300) % 19)
+    expected = np.stack([overwritten(model, X, **{column: value}) for value in (-1, 0, 1)], axis=1)
+    each = sapwood.partial_dependence(model, X, column, [-1, 0, 1], "individual")
+    np.testing.assert_allclose(each.effects, expected, atol=1e-12)
+    np.testing.assert_allclose(sapwood.partial_dependence(model, X, column, [-1, 0, 1]).effects, expected.mean(axis=0))
