@@ -301,3 +301,9 @@ def test_the_task_is_told_from_the_target(y, task):
 def test_a_mistake_is_named(boston, options, cause):
     with pytest.raises(InputError, match=cause):
         compare(*boston, **{"models": "tree"} | options)
+
+
+@pytest.mark.parametrize(("n_columns", "folds"), [(2000, 5), (2001, 3)])
+def test_a_wide_table_gets_fewer_folds(n_columns, folds):
+    X = np.random.default_rng(0).normal(size=(100, n_columns))
+    assert compare(X, X[:, 0], "constant").title.endswith(f"on {folds} folds")

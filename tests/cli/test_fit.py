@@ -221,3 +221,10 @@ def test_two_classes_get_an_auc(run, seats):
     auc = roc_auc_score(seats.US[300:], sapwood.load("m").predict_proba(seats[300:])[:, 1])
     assert [line.split()[1::2] for line in lines if line.startswith("  AUC")] == [[f"{auc:.3f}", "0.500"]]
     assert "AUC" not in run("fit train.csv -t ShelveLoc -m tree").out
+
+
+def test_a_leading_date_is_pointed_out_unless_later_rows_are_held_out(run):
+    days = pd.date_range("2024-01-01", periods=200)
+    pd.DataFrame({"sold on": days, "y": np.arange(200) / 2}).to_csv("days.csv", index=False)
+    assert "use --time 'sold on'." in run("fit days.csv -t y -m tree").err
+    assert "--time" not in run("fit days.csv -t y -m tree --time 'sold on'").err

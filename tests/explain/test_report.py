@@ -211,3 +211,12 @@ def test_a_quantile_is_not_called_the_average():
     y = X.pop("medv")
     model = sapwood.compare(X, y, sapwood.BoostRegressor(20, loss="quantile", quantile=0.9)).best_
     assert "Always guessing one number" in text_of(sapwood.report(model, X, y).html, "answer")
+
+
+@pytest.mark.parametrize("kind", ["ForestRegressor", "BoostRegressor"])
+def test_with_time_only_later_rows_are_predicted(kind):
+    day = np.arange(5200.0)
+    model = getattr(sapwood, kind)(**{"n_estimators": 10} if "Forest" in kind else {"learning_rate": 0.5})
+    found = findings(model.fit(day[:, None], day), day[:, None], day, time=day)
+    assert found.evidence.positions.tolist() == list(range(4160, 5200))
+    assert found.evaluation.table.loc["rmse", "value"] > 300  # trees do not carry a trend on

@@ -12,6 +12,7 @@ from sklearn.base import clone
 import sapwood
 from sapwood.analysis.baselines import BASELINES, Linear, constant_model, linear_model
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
+from sapwood.analysis.copies import group_copies
 from sapwood.analysis.fitting import task_of
 from sapwood.analysis.metrics import AUC, as_root
 from sapwood.analysis.problem import Problem, infer_task, make_problem, with_test
@@ -24,7 +25,7 @@ from sapwood.estimators.forest import Forest
 _FAMILIES = {"tree": "Tree", "bagging": "Forest", "forest": "Forest", "boosting": "Boost", "boost": "Boost"}
 
 # Nested five-fold cross-validation costs ten fits of each model on all rows, and three-fold costs three.
-_FIVE_FOLD_ROWS, _THREE_FOLD_ROWS = 1_000, 5_000
+_FIVE_FOLD_ROWS, _FIVE_FOLD_CELLS, _THREE_FOLD_ROWS = 1_000, 200_000, 5_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 600_000
 _MOST_FINAL_ROWS = 100_000
 _FULL_FOREST_CELLS, _TRIAL_TREES = 30_000, 100
@@ -176,6 +177,7 @@ def compare(
     X, y, sample_weight, groups, time, offset = place(X, y, sample_weight, groups, time, offset)
     task = tasks.pop() if tasks else infer_task(y)
     problem, test = with_test(make_problem(X, y, task, sample_weight, groups, time, offset), test)
+    problem = group_copies(problem, cv)
     usual = ["linear" if task == "regression" else "logistic", "tree", "bagging", "forest"] if offset is None else []
     given = given or _by_name([*usual, "boosting"])
     entries = [Entry(named_model(model, task, seed) if isinstance(model, str) else model) for model in given.values()]
@@ -222,6 +224,7 @@ def _with_fewer_trees(name: str, entry: Entry) -> Entry:
 def _plan_by_size(problem: Problem, test: Problem | None, seed: int) -> Plan:
     n = problem.usable.size
     if n <= _THREE_FOLD_ROWS:
-        return make_plan(problem, test, seed, 5 if n <= _FIVE_FOLD_ROWS and problem.time is None else 3, None, None)
+        is_small = n <= _FIVE_FOLD_ROWS and n * problem.frame.n_columns <= _FIVE_FOLD_CELLS
+        return make_plan(problem, test, seed, 5 if is_small and problem.time is None else 3, None, None)
     sample = max(_THREE_FOLD_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // problem.frame.n_columns))
     return hold_out_plan(problem, test, seed, min(round(HELD_SHARE * n), _MOST_FINAL_ROWS), most_rows=sample)

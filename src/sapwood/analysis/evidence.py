@@ -99,7 +99,12 @@ def compared_scores(model: Any) -> dict[str, Score]:
 
 
 def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> Evidence | None:
-    """Return the held-out predictions that a model kept, unless they tuned it and would flatter its quoted error."""
+    """Return the held-out predictions that a model kept, unless they would flatter it.
+
+    Bags and random folds know nothing of time, and only a comparison tells a model which rows are copies.
+    """
+    if (problem.time is not None and not _marks_latest(model, problem)) or (problem.has_copies and not has_error):
+        return None
     is_tuned = "auto" in (getattr(model, "max_features", None), getattr(model, "n_estimators", None))
     if not (found := kept_predictions(model)) or (is_tuned and not has_error and problem.usable.size <= _REFITTED_ROWS):
         return None
@@ -118,10 +123,15 @@ def refit(model: Any, problem: Problem, rows: np.ndarray) -> Any:
         recipe.set_params(callback=None)
         if model.n_estimators != "auto":
             recipe.set_params(n_estimators=model.n_estimators_, early_stopping_rounds=None, metric=None)
-    if problem.time is not None and isinstance(getattr(model, "cv", None), np.ndarray):
-        recipe.set_params(cv=type(model)().cv)  # it marks the latest of all rows, which these may lack
+    if _marks_latest(model, problem):
+        recipe.set_params(cv=type(model)().cv)  # these rows may lack the latest of all
     fitted = Trainer(problem, rows).fit(recipe)
     return fitted.prune(n_leaves) if (n_leaves := _hand_pruned_size(model)) else fitted
+
+
+def _marks_latest(model: Any, problem: Problem) -> bool:
+    """Say whether a model's ``cv`` holds out the latest rows, as ``Trainer`` sets it to."""
+    return problem.time is not None and isinstance(getattr(model, "cv", None), np.ndarray)
 
 
 def _hand_pruned_size(model: Any) -> int | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sapwood.analysis.copies import group_copies
 from sapwood.analysis.evaluation import Evaluation, evaluate_forecast
 from sapwood.analysis.evidence import weigh
 from sapwood.analysis.explain.dependence import Dependence, dependence_of
@@ -38,9 +39,10 @@ class Findings:
     """
 
     def __init__(self, model: Estimator, problem: Problem) -> None:
-        self.model, self.problem, self._trees = model, problem, model.ensemble_.trees
+        self.model, self._trees = model, model.ensemble_.trees
         self.table = model.encode(problem.X)
-        self.seen = recognise(model._fingerprint, self.table, self.problem.y)
+        self.seen = recognise(model._fingerprint, self.table, problem.y)
+        self.problem = problem if self.seen == "new" else group_copies(problem)
         self.evidence, self.scores = weigh(model, self.problem, self.seen)
         shares = np.bincount(problem.y.astype(np.intp), minlength=2) / problem.n_rows if self._is_binary else [1.0]
         self.has_rare_class = min(shares) < _RARE

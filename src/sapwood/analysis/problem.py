@@ -39,6 +39,7 @@ class Problem:
     groups: np.ndarray | None = None  # numbered from 0
     time: np.ndarray | None = None  # as ranks
     offset: np.ndarray | None = None  # of a boosted model
+    has_copies: bool = False  # whether the groups are rows and their copies
 
     @property
     def n_rows(self) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from sapwood.analysis.contest import as_seed, make_judge
+from sapwood.analysis.copies import group_copies
 from sapwood.analysis.fitting import Trainer, task_of
 from sapwood.analysis.metrics import plain_metric
 from sapwood.analysis.problem import make_problem
@@ -86,7 +87,7 @@ def stability(
 ) -> Stability:
     """Split the rows at random, fit and test, many times over. The loss is mean squared error or the error rate."""
     X, y, sample_weight, groups = place(X, y, sample_weight, groups)
-    problem, seed = make_problem(X, y, task_of(model), sample_weight, groups), as_seed(random_state)
+    problem, seed = group_copies(make_problem(X, y, task_of(model), sample_weight, groups)), as_seed(random_state)
     splits = random_splits(problem, repeats, test_size, seed)
     if not splits:
         raise InputError("There are too few rows or groups to hold any out.")

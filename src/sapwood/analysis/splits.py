@@ -110,7 +110,7 @@ def make_plan(
         first = folds(problem, cv, seed)
         splits = first + [split for repeat in range(1, repeats or 1) for split in folds(problem, cv, seed + repeat)]
         words = f"{len(first)} folds" + (f", dealt {repeats} times" if repeats and repeats > 1 else "")
-    words += " of whole groups" * (problem.groups is not None)
+    words += _together(problem, "of")
     if test is not None:
         return Plan(splits, words, *on_test(problem, test))
     inner = _pairs_left_out(first) or [hold_out(problem, train, 0.25, seed) for train, _ in first[:_MOST_NESTED]]
@@ -169,6 +169,12 @@ def hold_out_plan(
     return Plan(selection, words, final, final_words, sampled=sampled)
 
 
+def _together(problem: Problem, preposition: str) -> str:
+    if problem.groups is None:
+        return ""
+    return ", with copies of a row kept together" if problem.has_copies else f" {preposition} whole groups"
+
+
 def _describe(problem: Problem, splits: list[Split], by_time: str, otherwise: str) -> str:
-    words = otherwise + " in whole groups" * (problem.groups is not None) if problem.time is None else by_time
+    words = otherwise + _together(problem, "in") if problem.time is None else by_time
     return words.format(sum(split.held.size for split in splits))

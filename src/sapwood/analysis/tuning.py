@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
+from sapwood.analysis.copies import group_copies
 from sapwood.analysis.fitting import task_of
 from sapwood.analysis.problem import make_problem, with_test
 from sapwood.analysis.splits import Plan, Split, make_plan
@@ -92,6 +93,7 @@ def tune(
     check("rule", rule, one_of("min", "1se"))
     X, y, sample_weight, groups, time, offset = place(X, y, sample_weight, groups, time, offset)
     problem, test = with_test(make_problem(X, y, task_of(model), sample_weight, groups, time, offset), test)
+    problem = group_copies(problem, cv)
     cells, entries = _expand(model, _checked(grid))
     by_default = cv is None and repeats is None and test_size is None
     plan = make_plan(

@@ -1,8 +1,10 @@
 """``fit``, the main job: compare models, refit the best on all rows, and say how well it will do."""
 
+import shlex
 from typing import Any
 
 import sapwood
+from sapwood.analysis.copies import group_copies
 from sapwood.analysis.evaluation import problem_for
 from sapwood.analysis.explain.ranking import keep_ranking, rank_by_refitting, rank_on_unseen_rows
 from sapwood.cli import screen
@@ -16,6 +18,8 @@ from sapwood.errors import InputError
 from sapwood.estimators.base import Estimator
 from sapwood.kernels.progress import report_progress
 from sapwood.views.summary import headline, size_text
+
+_LEADING = 0.1  # of the top column's importance
 
 
 def fit(
@@ -59,12 +63,20 @@ def run_comparison(job: Job, models: dict[str, Estimator], with_baseline: bool =
 def _rank_columns(model: Estimator, job: Job) -> None:
     report_progress("Ranking the columns", 0, None)
     X, y, options = _measured_rows(job)
-    problem = problem_for(model, X, y, **options)
+    problem = group_copies(problem_for(model, X, y, **options))
     ranking = rank_on_unseen_rows(model, problem, "new" if job.test else "training") or rank_by_refitting(
         model, problem
     )
-    if ranking:
-        keep_ranking(model, ranking)
+    if not ranking:
+        return
+    keep_ranking(model, ranking)
+    leading = set(ranking.table.index[ranking.table["relative"] >= _LEADING])
+    dates = [column.name for column in job.schema.columns if column.kind == "datetime" and column.name in leading]
+    if dates and job.time is None and job.test is None:
+        screen.note(
+            f"The model leans on {dates[0]!r}, and its error is for dates among those that it has seen. "
+            f"For its error on later ones, use --time {shlex.quote(str(dates[0]))}."
+        )
 
 
 def _measured_rows(job: Job) -> tuple[Any, Any, dict[str, Any]]:

@@ -61,17 +61,13 @@ def say_error(comparison: dict[str, Any]) -> None:
 
 
 def _caution(comparison: dict[str, Any]) -> str:
-    """Speak up if the winner is within a standard error of a constant, or further than that behind a baseline."""
+    """Speak up if the winner is within a standard error of a constant, or further than that behind a linear model."""
     winner, constant = comparison["winner"], comparison["constant"]["loss"]
     if constant is not None and winner["loss"] + (winner["se"] or 0) >= constant:
         return f"Its {comparison['loss_name']} is not clearly below that of {_constant_words(comparison)}."
-    rows = {row["model"]: row for row in comparison["models"] if row["loss"] is not None}
-    best = rows.get(comparison["best"])
-    ahead = [
-        name for name in BASELINES if best and name in rows and rows[name]["loss"] < best["loss"] - (best["se"] or 0)
-    ]
-    if ahead:
-        return f"A {ahead[0]} model does better on this table."
+    linear = (comparison.get("linear") or {}).get("loss")  # on the same rows as the winner's
+    if linear is not None and linear < winner["loss"] - (winner["se"] or 0):
+        return f"A {'linear' if comparison['task'] == 'regression' else 'logistic'} model does better on this table."
     errors = comparison["constant"].get("error_rate")
     if errors and winner["error_rate"] + (winner["error_rate_se"] or 0) >= errors:
         return "It errs about as often as a constant, so use its probabilities rather than its classes."
