@@ -41,6 +41,7 @@ class Dialect:
     max_characters: float = math.inf
     ignores_case: bool = True
     forbidden: str = ""  # in names
+    advice: str = ""  # a comment above the query, for whoever runs it
 
     @property
     def _sqlglot(self) -> Any:
@@ -129,6 +130,7 @@ DIALECTS = {
         max_columns=1600,
         max_characters=1_000_000_000,
         ignores_case=False,
+        advice="/* Run SET jit = off first, or PostgreSQL may spend minutes compiling this query. */\n",
     ),
     "bigquery": Dialect(
         "bigquery",

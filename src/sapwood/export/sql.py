@@ -49,7 +49,7 @@ def to_sql(model: Any, table: str | Sequence[str], dialect: str = "duckdb", keep
         text.append(f"sapwood_{i} AS {engine.fence}(\n{_select(columns, source)}\n)")
         source = f"sapwood_{i}"
     final = dict(zip(map(engine.quote, [*kept, *names]), [*passed, *results.values()], strict=True))
-    query = "WITH " + ", ".join(text) + "\n" + _select(final, source)
+    query = engine.advice + "WITH " + ", ".join(text) + "\n" + _select(final, source)
     if len(query) > engine.max_characters:
         raise InputError(
             f"The query has {len(query):,} characters, and {engine.title}'s limit is {engine.max_characters:,}. "
