@@ -2,7 +2,8 @@
 
 A ratio is the fastest peer's time over sapwood's: of all peers, and of those whose loss is at most 1% over that of
 LightGBM or scikit-learn. Each time is the best of the repeats; a peer that is over three times slower than the
-fastest peer to fit is not repeated.
+fastest peer to fit is not repeated. A fit starts after a pause, with the processor's caches cold. For a short one,
+``--detail`` also gives the best of several in a row.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def timed(function, *args, repeats=1):
 
 def race(w, family, contestants, threads, repeats):
     """Return each contestant's times and loss."""
-    results = {contestant: dict.fromkeys(("fit", "batch", "row"), np.inf) for contestant in contestants}
+    results = {contestant: dict.fromkeys(("fit", "again", "batch", "row"), np.inf) for contestant in contestants}
     for repeat in range(repeats):
         fastest = min((results[peer]["fit"] for peer in contestants[1:]), default=np.inf)
         for contestant, result in results.items():
@@ -38,9 +39,9 @@ def race(w, family, contestants, threads, repeats):
             fit, predict = timed(contestant, w, threads)
             batch, predicted = timed(predict, w.X_test, repeats=2)
             row, _ = timed(predict, w.X_test[:1], repeats=30)
-            result.update(
-                {key: min(result[key], value) for key, value in (("fit", fit), ("batch", batch), ("row", row))}
-            )
+            again = timed(contestant, w, threads, repeats=20)[0] if family == "tree" and fit < 0.1 else np.inf
+            seconds = {"fit": fit, "again": again, "batch": batch, "row": row}
+            result.update({key: min(result[key], value) for key, value in seconds.items()})
             result["loss"] = mean_loss(w.y_test, predicted, w.classes, family)
     return results
 
@@ -88,7 +89,8 @@ def main():
             )
             for contestant, r in results.items() if args.detail else ():
                 times = f"{r['fit']:8.3f} s{r['batch'] * 1e3:9.2f} ms{r['row'] * 1e6:8.0f} µs"
-                print(f"    {contestant.__name__:20}{times}  {r['loss']:.5g}")
+                again = f"  {r['again'] * 1e3:.3f} ms in a row" if r["again"] < np.inf else ""
+                print(f"    {contestant.__name__:20}{times}  {r['loss']:.5g}{again}")
         means = np.exp(np.log(ratios).reshape(-1, 5).mean(axis=0))
         print(f"| Geometric mean | | {means[0]:.1f}× | {means[3]:.1f}× | {means[1]:.1f}× | {means[2]:.1f}× | |")
         print(f"\nFit against {contestants[:2][-1].__name__} alone: {means[4]:.1f}×")

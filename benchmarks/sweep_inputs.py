@@ -30,6 +30,8 @@ _WRITERS = {
     "names.csv": lambda t, path: t.y.rename("User {}".format).to_csv(path, index_label="name"),
     "wide.csv": lambda t, path: pd.DataFrame(t.codes[:, :2].reshape(20, -1)).add_prefix("x").to_csv(path, index=False),
     "counts.csv": lambda t, path: pd.DataFrame(abs(t.codes * 10).astype(int)).to_csv(path, index=False),
+    "gaps.csv": lambda t, path: t.table.round(2).to_csv(path, index=False, na_rep="NA"),
+    "words.csv": lambda t, path: t.X[WORDS * 10].to_csv(path, index=False, header=[f"q{j}" for j in range(20)]),
     "table.jsonl": lambda t, path: t.table.to_json(path, orient="records", lines=True),
     "table.json": lambda t, path: t.table.to_json(path, orient="records"),
     "table.parquet": lambda t, path: t.table.to_parquet(path),
@@ -87,6 +89,7 @@ class Inputs:
         self.python("-c", code, *map(self.file, files))
 
     tree = cached_property(lambda t: sapwood.TreeRegressor(pruning=None, **TREE).fit(t.X, t.y))
+    tree_of_codes = cached_property(lambda t: sapwood.TreeRegressor(pruning=None, **TREE).fit(t.codes, t.y))
     small_tree = cached_property(lambda t: t.tree.prune(n_leaves=20))
     flat_tree = cached_property(lambda t: sapwood.TreeRegressor(max_depth=4).fit(t.X[["x0", "x1"]], t.y))
     forest = cached_property(lambda t: sapwood.ForestRegressor(**FOREST).fit(t.X, t.y))
