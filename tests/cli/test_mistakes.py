@@ -116,7 +116,9 @@ def test_a_closed_pipe_is_silent(files, seats, start):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
-def test_ctrl_c_keeps_the_earlier_file(files, start):
+def test_ctrl_c_keeps_the_earlier_file(files, start, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job's child would ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with start("fit seats.csv -t Sales -m forest --set n_estimators=100000 -o earlier") as process:
         assert b"Read 400 rows" in process.stderr.readline()
         process.send_signal(signal.SIGINT)

@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sapwood import BoostRegressor, ForestRegressor, InputError, TreeRegressor
 from sapwood.kernels import crowding, threads
 from sapwood.kernels.progress import watching
+from sapwood.kernels.signals import uninterrupted
 from sapwood.kernels.threads import usable_cores
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
@@ -105,6 +106,16 @@ def test_ctrl_c_leaves_no_threads_and_no_model(model, five_cores, request):
     assert threading.active_count() == running
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_ctrl_c_waits_for_the_end_of_a_block_that_cannot_take_it(request):
+    before, steps = signal.signal(signal.SIGINT, signal.default_int_handler), []
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    with pytest.raises(KeyboardInterrupt), uninterrupted():
+        signal.raise_signal(signal.SIGINT)
+        steps.append("went on")
+    assert steps == ["went on"]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @every_family

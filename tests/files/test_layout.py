@@ -175,6 +175,11 @@ def test_typed_names_find_their_header():
 WORDS = st.text("ab,;|\t\"\n' é", max_size=6).map(lambda text: f"w{text}w")
 
 
+def test_lines_inside_quotes_do_not_choose_the_separator(saved):
+    table = read_table(saved("x,word,n\r\n" + '0.5,"w;\n;w",0\r\n' * 2))
+    assert table.to_dict("list") == {"x": [0.5, 0.5], "word": ["w;\n;w"] * 2, "n": [0, 0]}
+
+
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     rows=st.lists(st.tuples(st.floats(allow_nan=False), WORDS, st.integers(-(2**63), 2**63 - 1)), min_size=1),

@@ -117,11 +117,12 @@ def class_weights(class_weight: Any, classes: np.ndarray, y: np.ndarray, weight:
     if class_weight == "balanced":
         totals = np.bincount(y, weight, classes.size)
         return np.divide(1, totals, out=np.zeros(classes.size), where=totals > 0)
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    if unknown and any(label not in class_weight for label in labels):  # a fold may lack a class
-        raise InputError(f"class_weight names {unknown[0]!r}, which is not a class of y.")
-    weights = as_numbers(np.array([class_weight.get(label, 1) for label in labels]), "class_weight")
+    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()  # nanoseconds would become integers
+    named = {labels.index(label): weight for label, weight in class_weight.items() if label in labels}
+    if len(named) < min(len(class_weight), len(labels)):  # a fold may lack a class
+        unknown = next(label for label in class_weight if label not in labels)
+        raise InputError(f"class_weight names {unknown!r}, which is not a class of y.")
+    weights = as_numbers(np.array([named.get(at, 1) for at in range(len(labels))]), "class_weight")
     if (weights < 0).any():
         raise InputError("class_weight cannot be negative.")
     return weights

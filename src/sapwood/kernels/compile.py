@@ -22,6 +22,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types.misc import unliteral
 
+from sapwood.kernels.signals import uninterrupted
+
 Compiled = Callable[..., Any]  # Numba checks the types of a call, by rules that are not Python's
 Record = Any  # an element of a structured array, whose fields a kernel reads and writes as attributes
 
@@ -87,6 +89,10 @@ class _Finished(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
+
+    def _finalize_specific(self) -> None:
+        with uninterrupted():  # LLVM calls back with the machine code
+            super()._finalize_specific()
 
 
 class _Rolled(_Finished):
@@ -182,7 +188,7 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it can compile, for 0.2 s. Code that allocates nothing needs none."""
-        with self._guard_against_spurious_io_errors():
+        with uninterrupted(), self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, data: Any) -> None:

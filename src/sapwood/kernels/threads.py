@@ -53,7 +53,12 @@ def run_together(work: Callable[[int], object], threads: int, on_failure: Callab
             errors.append(error)
             on_failure()
 
-    others = [threading.Thread(target=guarded, args=(work, thread)) for thread in range(1, threads)]
+    def follow(thread: int) -> None:
+        guarded(work, thread)
+        ended[thread - 1].set()
+
+    others = [threading.Thread(target=follow, args=(thread,)) for thread in range(1, threads)]
+    ended = [threading.Event() for _ in others]
 
     def lead() -> None:
         for other in others:
@@ -61,9 +66,9 @@ def run_together(work: Callable[[int], object], threads: int, on_failure: Callab
         work(0)
 
     guarded(lead)
-    for other in others:
+    for other, end in zip(others, ended, strict=True):
         while other.is_alive():
-            guarded(other.join)
+            guarded(other.join if end.is_set() else end.wait)  # an interrupted join takes the thread for ended
     if errors:
         raise errors[0]
 

@@ -51,7 +51,7 @@ def run_circuit(
     n_values = plan.values.size * int(plan.n_leaves.sum()) // plan.values.shape[1]  # without the padding
     work = n_values // 32 + plan.n_leaves.size + 8 * plan.questions.used.size  # for a row, in about 0.1 ns
     threads = threads if table.n_rows * work > 5_000_000 else 1  # a thread gains nothing under 0.5 ms
-    for first, count, layout in table.chunks():
+    for first, count, layout in table.chunks(features.source[plan.questions.used]):
         blocks = math.ceil(count / (ROWS * threads))  # for each thread
         runs = 1 + blocks * work // 20_000  # of a few milliseconds each
 

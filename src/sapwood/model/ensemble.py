@@ -122,7 +122,7 @@ class Ensemble:
         size = max(16, min(size, most))
         threads = threads if table.n_rows * self.trees.n_trees > 20_000 else 1
         results = []
-        for first, count, layout in table.chunks():
+        for first, count, layout in table.chunks(self.features.source[self.used]):
 
             def run(span: tuple[int, int], first: int = first, layout: np.ndarray = layout) -> Any:
                 walker = new_walker(self.features.source.size, span[1] - span[0])

@@ -9,7 +9,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import IO
 
 import numpy as np
@@ -192,17 +192,20 @@ class Delimited(Source):
 
 
 def _separator(head: list[str]) -> str:
-    """Choose the separator that gives the most rows of one width, and then the cleanest numbers.
+    """Choose the separator that puts the most lines in rows of one width, and then gives the cleanest numbers.
 
     The comma loses ties, since it also occurs in numbers.
     """
 
     def merit(separator: str) -> tuple[int, float]:
-        rows = [row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row]
+        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        ended = [(row, reader.line_num) for row in reader]
+        rows = [row for row, _ in ended if row]
         width, count = layout.usual_width(rows)
         if not count or (2 * count < len(rows) and len(rows[0]) == 1 and len(rows[-1]) != width):
             return 0, separator == ","
-        return count, sum(len(layout.figures(row)) for row in rows[-5:]) / width
+        further = sum(end - start - 1 for (_, start), (row, end) in pairwise([([], 0), *ended]) if len(row) == width)
+        return count + further, sum(len(layout.figures(row)) for row in rows[-5:]) / width
 
     text = "".join(head)
     present = [separator for separator in "\t;|" if separator in text]
