@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import sapwood
-from sapwood.analysis.copies import group_copies
 from sapwood.analysis.evaluation import problem_for
 from sapwood.analysis.findings import Findings
-from sapwood.analysis.problem import infer_task, make_problem
+from sapwood.analysis.problem import group_copies, infer_task, make_problem
 
 FOREST = sapwood.ForestRegressor(20, max_features=2, min_samples_leaf=1)
 
@@ -33,6 +33,9 @@ LOSSES = {
     "tune": lambda X, y: sapwood.tune(FOREST, X, y, {"max_features": [1, 2]}).table["loss"].min(),
     "stability": lambda X, y: sapwood.stability(FOREST, X, y, 5).loss_,
     "report": reported_loss,
+    "out of bag": lambda X, y: clone(FOREST).fit(X, y).oob_error_,
+    "pruning": lambda X, y: sapwood.TreeRegressor(min_samples_leaf=1).fit(X, y).path_.cv_loss.min(),
+    "boosting": lambda X, y: 1.02 * sapwood.evaluate(sapwood.BoostRegressor().fit(X, y), X, y).table.value["mse"],
 }
 
 
@@ -40,6 +43,13 @@ LOSSES = {
 def test_noise_given_twice_is_no_easier_than_noise(name):
     X, y = noise(200, 2)
     assert LOSSES[name](X, y) > y.var()
+
+
+@pytest.mark.parametrize("model", [sapwood.ForestRegressor(60), sapwood.BoostRegressor()])
+def test_copies_do_not_narrow_an_interval(model):
+    X, y = noise(1400)
+    low, high = model.fit(*noise(400, 3)).predict_interval(X[400:]).T
+    assert ((low <= y[400:]) & (y[400:] <= high)).mean() > 0.85
 
 
 def test_an_oversampled_class_is_not_told_apart_by_heart():

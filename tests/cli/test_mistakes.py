@@ -116,11 +116,10 @@ def test_a_closed_pipe_is_silent(files, seats, start):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
-def test_ctrl_c_keeps_the_earlier_file(files, start, request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job's child would ignore it
+def test_ctrl_c_keeps_the_earlier_file(files, run, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    with start("fit seats.csv -t Sales -m forest --set n_estimators=100000 -o earlier") as process:
-        assert b"Read 400 rows" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
-        assert b"Traceback" not in process.stderr.read()
-    assert (process.returncode, Path("earlier").read_text()) == (130, "precious")
+    monkeypatch.setattr(sapwood.ForestRegressor, "_fit", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    status, _, err = run("fit seats.csv -t Sales -m forest -o earlier")
+    assert "Traceback" not in err
+    assert (status, Path("earlier").read_text()) == (130, "precious")

@@ -58,9 +58,7 @@ def test_class_weights_are_row_weights(family):
     expected = new_model(family, "three").fit(X, y, np.where(y == "mid", 4, 1)).predict_proba(X)
     same(new_model(family, "three", class_weight={"mid": 4}).fit(X, y).predict_proba(X), expected)
     days = np.array(["2024-01-01", "2024-01-02"], "M8[ns]")
-    dated = new_model(family, "two", class_weight={days[0]: 4}).fit(
-        np.zeros((400, 1)), days[1 * (np.arange(400) >= 80)]
-    )
+    dated = new_model(family, "two", class_weight={days[0]: 4}).fit(np.zeros((400, 1)), days.repeat([80, 320]))
     assert dated.predict_proba([[0]])[0, 0] == pytest.approx(0.5, abs=0.05)
     balanced = new_model(family, "two", class_weight="balanced").fit(np.zeros((400, 1)), np.arange(400) < 80)
     close(balanced.predict_proba([[0]]), [[0.5, 0.5]], 0.06)

@@ -100,7 +100,8 @@ def test_editing_a_routine_recompiles_its_callers_in_other_files(tmp_path):
     package = tmp_path / "sapwood"
     (package / "kernels").mkdir(parents=True)
     (package / "__init__.py").touch()
-    (package / "kernels" / "compile.py").write_bytes(compiling.Path(compiling.__file__).read_bytes())
+    for name in ("compile.py", "signals.py"):
+        (package / "kernels" / name).write_bytes(compiling.Path(compiling.__file__).with_name(name).read_bytes())
     (package / "outer.py").write_text(
         "from sapwood.kernels.compile import kernel\nfrom sapwood.inner import one\n"
         "@kernel\ndef two():\n    return 2 * one()\n"

@@ -12,10 +12,9 @@ from sklearn.base import clone
 import sapwood
 from sapwood.analysis.baselines import BASELINES, Linear, constant_model, linear_model
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
-from sapwood.analysis.copies import group_copies
 from sapwood.analysis.fitting import task_of
 from sapwood.analysis.metrics import AUC, as_root
-from sapwood.analysis.problem import Problem, infer_task, make_problem, with_test
+from sapwood.analysis.problem import Problem, group_copies, infer_task, make_problem, with_test
 from sapwood.analysis.splits import HELD_SHARE, Plan, hold_out_plan, make_plan
 from sapwood.analysis.trials import Entry
 from sapwood.cluster import place

@@ -101,7 +101,7 @@ def compared_scores(model: Any) -> dict[str, Score]:
 def _kept(model: Any, problem: Problem, scored: np.ndarray, has_error: bool) -> Evidence | None:
     """Return the held-out predictions that a model kept, unless they would flatter it.
 
-    Bags and random folds know nothing of time, and only a comparison tells a model which rows are copies.
+    Bags and random folds know nothing of time, and a model from an earlier release knew nothing of copies.
     """
     if (problem.time is not None and not _marks_latest(model, problem)) or (problem.has_copies and not has_error):
         return None

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sapwood.analysis.copies import group_copies
 from sapwood.analysis.evaluation import Evaluation, evaluate_forecast
 from sapwood.analysis.evidence import weigh
 from sapwood.analysis.explain.dependence import Dependence, dependence_of
@@ -19,7 +18,7 @@ from sapwood.analysis.explain.probes import Sketch, giveaways, sketch
 from sapwood.analysis.explain.ranking import kept_ranking, rank_on_unseen_rows
 from sapwood.analysis.explain.shap import ShapValues, shap_of
 from sapwood.analysis.metrics import LOG_LOSS, MAE
-from sapwood.analysis.problem import Problem
+from sapwood.analysis.problem import Problem, group_copies
 from sapwood.data.fingerprint import recognise
 from sapwood.data.table import Table
 from sapwood.estimators.base import Estimator

@@ -1,14 +1,17 @@
 """A table with its target, weights, groups and times, from which any rows can be taken to fit or to score."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sapwood.analysis.metrics import Truth
+from sapwood.data.copies import find_copies
 from sapwood.data.fingerprint import recognise, take_fingerprint
 from sapwood.data.parts import as_frame
+from sapwood.data.survey import infer_schema
 from sapwood.data.target import as_classes, as_labels, as_numbers, as_vector, as_weights, class_positions
 from sapwood.data.training import make_training
 from sapwood.errors import InputError
@@ -147,3 +150,15 @@ def _as_times(time: Any) -> Any:
 
 def _ranks(values: Any, n_rows: int, what: str) -> np.ndarray | None:
     return None if values is None else as_labels(as_vector(values, n_rows, what), what)[1]
+
+
+def group_copies(problem: Problem, cv: Any = None) -> Problem:
+    """Make each row and its copies a group, unless groups, times or the user's own folds part the rows."""
+    if problem.groups is not None or problem.time is not None or not isinstance(cv, Integral | None):
+        return problem
+    try:
+        table = infer_schema(problem.frame, None).encode(problem.frame)
+    except InputError:  # another library's model may take columns that ours do not
+        return problem
+    groups = find_copies(table, problem.y, problem.classes is not None, problem.weights)
+    return problem if groups is None else replace(problem, groups=groups, has_copies=True)

@@ -8,10 +8,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from sapwood.analysis.contest import as_seed, make_judge
-from sapwood.analysis.copies import group_copies
 from sapwood.analysis.fitting import Trainer, task_of
 from sapwood.analysis.metrics import plain_metric
-from sapwood.analysis.problem import make_problem
+from sapwood.analysis.problem import group_copies, make_problem
 from sapwood.analysis.result import Result, figure
 from sapwood.analysis.splits import random_splits
 from sapwood.analysis.trials import Entry, Judge, Scores

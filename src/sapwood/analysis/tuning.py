@@ -12,9 +12,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from sapwood.analysis.contest import Choice, Contest, as_seed, least, make_judge
-from sapwood.analysis.copies import group_copies
 from sapwood.analysis.fitting import task_of
-from sapwood.analysis.problem import make_problem, with_test
+from sapwood.analysis.problem import group_copies, make_problem, with_test
 from sapwood.analysis.splits import Plan, Split, make_plan
 from sapwood.analysis.trials import Entry, Scores
 from sapwood.cluster import place

@@ -4,9 +4,9 @@ import shlex
 from typing import Any
 
 import sapwood
-from sapwood.analysis.copies import group_copies
 from sapwood.analysis.evaluation import problem_for
 from sapwood.analysis.explain.ranking import keep_ranking, rank_by_refitting, rank_on_unseen_rows
+from sapwood.analysis.problem import group_copies
 from sapwood.cli import screen
 from sapwood.cli.job import Job, read_job
 from sapwood.cli.options import Learning, Reading

@@ -1,12 +1,14 @@
 """A table, its target and its weights, checked and turned into numbers."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from sapwood.data.codes import Codes, make_codes, pad
+from sapwood.data.copies import find_copies
 from sapwood.data.folds import Fold, given_folds, shuffled_folds
 from sapwood.data.parts import as_frame
 from sapwood.data.schema import Schema
@@ -42,6 +44,13 @@ class Training:
     def n_outputs(self) -> int:
         return self.n_classes if self.n_classes > 2 else 1
 
+    @cached_property
+    def together(self) -> np.ndarray | None:
+        """The groups of rows that are held out as one: those given or, in a padded table, each row and its copies."""
+        if self.groups is not None:
+            return self.groups
+        return find_copies(self.table, self.y, self.classes is not None, self.weight)
+
     def codes(self, max_bins: int | None, threads: int) -> Codes:
         max_bins = None if max_bins is None else int(max_bins)
         if max_bins not in self._codes:
@@ -60,7 +69,7 @@ class Training:
         """Return the folds that have rows on both sides. A table that is too small has none."""
         if isinstance(cv, Integral):
             strata = None if self.classes is None else self.y.astype(np.int16)
-            folds = shuffled_folds(int(cv), self.y.size, seed, strata, self.groups)
+            folds = shuffled_folds(int(cv), self.y.size, seed, strata, self.together)
         else:
             groups = self.groups
             if groups is not None:  # a row of weight zero is a group of its own

@@ -108,7 +108,7 @@ class Forest(Estimator):
             "oob_prediction_": self._by_given_row(training, model.respond(oob.means)),
             "oob_curve_": curve,
             "_kept": training.kept,
-            "_groups": training.groups,
+            "_groups": training.together,
             "_n_draws": bags.n_draws,
             **self._fit_further(training, seed, model, oob, members),
         }
@@ -127,10 +127,10 @@ class Forest(Estimator):
         return Nursery(training, max_bins, plant, self._threads, self.n_jobs)
 
     def _plan_bags(self, training: Training, seed: int) -> Bags:
-        n_units = training.y.size if training.groups is None else int(training.groups.max()) + 1
+        n_units = training.y.size if training.together is None else int(training.together.max()) + 1
         size = 1.0 if self.max_samples is None else self.max_samples
         n_draws = int(size) if isinstance(size, Integral) else max(1, round(size * n_units))
-        return Bags(seed, training.y.size, n_draws, training.groups)
+        return Bags(seed, training.y.size, n_draws, training.together)
 
     def _restore(self) -> None:
         self._require_training_predictions(self.oob_prediction_)
@@ -195,7 +195,7 @@ class ForestRegressor(Regressor, Forest):
         mean = oob.means[:, 0]
         deviations = np.maximum(oob.squares - oob.counts * (mean - training.y) ** 2, 0)
         spread = np.sqrt(deviations / np.maximum(oob.counts - 1, 1))
-        is_shifted = model.trees.n_trees >= TREES_FOR_A_SHIFT and training.groups is None  # curves would learn groups
+        is_shifted = model.trees.n_trees >= TREES_FOR_A_SHIFT and training.together is None  # curves would learn groups
         guides = [mean, spread] if is_shifted else [mean]
         fit_sizes = partial(_fit_sizes, min(max(12, model.trees.n_trees // 12), 48), seed, self._threads)
         calibration = calibrate(model, training.table, training.y, training.weight, guides, fit_sizes, seed, spread)

@@ -110,7 +110,7 @@ class Problem:
             targets = targets - (np.exp(start) if self.loss.link == "log" else start)
         if isinstance(self.loss, Huber | Quantile):  # losses that outliers must not sway
             targets = np.clip(targets, *np.quantile(targets[:, train], [0.05, 0.95]))
-        groups = None if training.groups is None else training.groups[train[: training.y.size]]
+        groups = None if training.together is None else training.together[train[: training.y.size]]
         return replace_many_levels(self.table, many, targets, self.weight, train, groups, key)
 
     def _code(self, table: Table, n_levels: np.ndarray, max_bins: int, threads: int, shifts: np.ndarray | None) -> Any:
