@@ -18,7 +18,7 @@ from sapwood.engine.boost.sparse import add_up_sparse
 from sapwood.engine.boost.splitting import search_column
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
 from sapwood.engine.scan import Terms
-from sapwood.kernels.compile import Record, i64, inline, routine
+from sapwood.kernels.compile import Record, i64, inline, routine, u64
 from sapwood.kernels.machine import claim
 from sapwood.kernels.random import draw, draw_share
 from sapwood.kernels.scatter import TILE
@@ -35,9 +35,15 @@ def draw_columns(data: Data, share: float, key: int, desk: Desk) -> int:
     wanted = max(1, i64(share * p + 1e-9))
     for j in range(p):
         if wanted == p or draw_share(key, j) * (p - j) < wanted - n:
-            desk.drawn[n], desk.offsets[n + 1] = j, desk.offsets[n] + 2 * _padded_cells(data.columns[j].n_bins)
-            n += 1
+            desk.tree_columns[n] = j
+            n = _list_column(j, n, data, desk)
     return n
+
+
+@inline
+def _list_column(j: int, n: int, data: Data, desk: Desk) -> int:
+    desk.drawn[n], desk.offsets[n + 1] = j, desk.offsets[n] + 2 * _padded_cells(data.columns[j].n_bins)
+    return n + 1
 
 
 @inline
@@ -158,8 +164,12 @@ def _search(
     for at in range(desk.offsets[first], desk.offsets[first if alone else stop], 8):
         claim(out, at)
     found[0].score = found[1].score = 0.0
-    is_idle = desk.wrap >= 0 and not _may_split(node, settings, (1 << data.count_bits) - 1)
-    n_tiles = 0 if is_carried or is_idle else (stop - first + TILE - 1) // TILE
+    if desk.wrap >= 0:  # no child will need this histogram, so only the columns that the node searches are added up
+        band_stop, stop = stop, first
+        for d in range(first, band_stop):
+            if _searches(key, small, d, n_drawn, data, settings, desk):
+                stop = _list_column(desk.tree_columns[d], stop, data, desk)
+    n_tiles = 0 if is_carried else (stop - first + TILE - 1) // TILE
     if data.by_row.n_sparse_cells and n_tiles:
         add_up_sparse(n_rows, first, stop, data, team.cells, desk)
     for tile in range(n_tiles + (is_carried or not alone)):
@@ -193,7 +203,6 @@ def _search_columns(
     desk: Desk,
     found: np.ndarray,
 ) -> None:
-    count_mask = (1 << data.count_bits) - 1
     small_histogram = desk.histograms[desk.nodes[small].slot]
     for d in range(first, stop):
         j, start, end = i64(desk.drawn[d]), i64(desk.offsets[d]), i64(desk.offsets[d + 1])
@@ -203,12 +212,19 @@ def _search_columns(
             histogram = desk.histograms[node.slot]
             if child:
                 subtract(histogram, small_histogram, start, end)
-            if not _may_split(node, settings, count_mask) or not _may_interact(data.groups, desk.alive[index], j):
-                continue
-            if settings.node_share < 1 and draw_share(node_key, j) >= settings.node_share and d != node_key % n_drawn:
-                continue
-            sums = running_sums(histogram, desk, d)
-            search_column(sums, data.columns[j], j, node, terms, settings, node_key + j, desk, found[child])
+            if desk.wrap >= 0 or _searches(key, index, d, n_drawn, data, settings, desk):
+                sums = running_sums(histogram, desk, d)
+                search_column(sums, data.columns[j], j, node, terms, settings, node_key + j, desk, found[child])
+
+
+@inline
+def _searches(key: int, index: int, d: int, n_drawn: int, data: Data, settings: Settings, desk: Desk) -> bool:
+    """Return whether a node searches one of the tree's columns. Its draw holds at least one."""
+    j, node_key = i64(desk.tree_columns[u64(d)]), draw(key, index + 1)
+    if not _may_split(desk.nodes[index], settings, (1 << data.count_bits) - 1):
+        return False
+    is_drawn = settings.node_share == 1 or draw_share(node_key, j) < settings.node_share or d == node_key % n_drawn
+    return is_drawn and _may_interact(data.groups, desk.alive[index], j)
 
 
 @inline

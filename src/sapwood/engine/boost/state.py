@@ -129,7 +129,8 @@ class Desk(NamedTuple):
     nodes: np.ndarray
     splits: np.ndarray  # the best of each node
     alive: np.ndarray  # by node and interaction group
-    drawn: np.ndarray  # the tree's columns, rising
+    tree_columns: np.ndarray  # rising
+    drawn: np.ndarray  # those of them that are added up: all or, where no histogram is kept, the node's
     offsets: np.ndarray  # where they start in a histogram, and where the last ends
     scales: np.ndarray  # of g and h, for each tree of a round
     carried: np.ndarray  # those of the carried root, or zeros

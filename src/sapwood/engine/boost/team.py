@@ -115,6 +115,7 @@ def _new_desk(
         nodes=aligned(2 * leaves, NODE),
         splits=aligned(2 * leaves, SPLIT),
         alive=np.ones((2 * leaves, len(data.groups)), np.uint8),
+        tree_columns=aligned(data.columns.size, np.uint32),
         drawn=aligned(data.columns.size, np.uint32),
         offsets=aligned(data.columns.size + 1, np.int64),
         scales=aligned((trees, 2), np.float64),
