@@ -3,7 +3,7 @@
 Values arrive as a NumPy array of numbers or as an Arrow array of anything.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, repeat
@@ -103,7 +103,7 @@ class Column:
         if count > MAX_LEVELS:
             raise InputError(f"Column {name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}.")
         levels = list_levels()
-        if not _are_ascii(levels):
+        if not _are_plain(levels):
             levels = [_as_level(level) for level in levels if level is not None and level == level]
         return cls(name, "category", tuple(sorted(dict.fromkeys(levels))))
 
@@ -185,7 +185,9 @@ class Column:
 
     def _positions_of(self, levels: list[Any]) -> np.ndarray:
         """Return each level's position, and then NaN for the code -1."""
-        found = map(self._positions.get, levels, repeat(np.nan)) if _are_ascii(levels) else map(self.position, levels)
+        found: Iterator[float] = map(self.position, levels)
+        if _are_plain(levels):
+            found = map(self._positions.get, map(str, levels), repeat(np.nan))
         return np.fromiter(chain(found, [np.nan]), np.float32, len(levels) + 1)
 
     def position(self, level: Any) -> float:
@@ -237,9 +239,10 @@ def _is_instant(kind: Any) -> bool:
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
 
-def _are_ascii(values: list[Any]) -> bool:
-    """Return whether these are all plain text, which is a level as it stands."""
-    return set(map(type, values)) == {str} and all(map(str.isascii, values))
+def _are_plain(values: list[Any]) -> bool:
+    """Return whether these are all whole numbers or all ASCII text, which are levels as they stand."""
+    kinds = set(map(type, values))
+    return kinds == {int} or (kinds == {str} and all(map(str.isascii, values)))
 
 
 def _as_level(value: Any) -> Level:

@@ -22,9 +22,10 @@ def find_copies(table: Table, y: np.ndarray, has_classes: bool, weight: np.ndarr
     for most in (_FIRST_COLUMNS, _COMPARED_COLUMNS):  # a few columns of measurements settle it
         count = min(most, table.n_columns)
         columns = np.arange(count) * table.n_columns // count
-        hashes = np.concatenate([*table.each(partial(_hash_rows, columns))])
-        rows = np.flatnonzero((hashes % every == 0) & (weight > 0))  # copies are judged or passed over alike
-        _, firsts, kinds = np.unique(hashes[rows], return_index=True, return_inverse=True)
+        is_judged, hashes = map(np.concatenate, zip(*table.each(partial(_hash_some, columns, every)), strict=True))
+        rows = np.flatnonzero(is_judged)
+        rows, hashes = rows[weight[rows] > 0], hashes[weight[rows] > 0]
+        _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
         if rows.size - firsts.size < _FEWEST_COPIES and 2 * every * rows.size > table.n_rows:
             return None
     is_padded = _is_padded(y, has_classes, rows, rows[firsts][kinds])
@@ -32,7 +33,14 @@ def find_copies(table: Table, y: np.ndarray, has_classes: bool, weight: np.ndarr
         return None
     import pandas as pd
 
-    return pd.factorize(hashes)[0]
+    return pd.factorize(np.concatenate([*table.each(partial(_hash_rows, columns))]))[0]
+
+
+def _hash_some(columns: np.ndarray, every: int, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Return a mask of about one row in ``every``, which holds all of a row's copies or none, and their hashes."""
+    hashes = _hash_rows(columns, table)
+    is_judged = hashes <= (2**64 - 1) // every
+    return is_judged, hashes[is_judged]
 
 
 def _hash_rows(columns: np.ndarray, table: Table) -> np.ndarray:

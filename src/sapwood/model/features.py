@@ -23,7 +23,7 @@ class Features(NamedTuple):
 
     def n_levels(self, by_column: np.ndarray) -> np.ndarray:
         """Return each feature's number of levels, given each column's. One that looks up a number has none."""
-        return np.pad(by_column.astype(np.int64), (0, self.source.size - by_column.size))
+        return np.concatenate([by_column, np.zeros(self.source.size - by_column.size, np.int64)])
 
     def extend(self, rows: np.ndarray) -> np.ndarray:
         """Return rows of columns as rows of features."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sapwood.kernels.compile import i64, kernel, routine
-from sapwood.model.nodes import CHAINED, LEAF, NODE, POOLED, Trees
+from sapwood.model.nodes import LEAF, NODE, POOLED, Trees
 
 _TIE = 1e-9
 _LEAST_SHARE = 0.001  # stands in for a probability of 0 in a held-out deviance, as in R
@@ -36,7 +36,7 @@ class FullTree:
 
     @cached_property
     def is_link(self) -> np.ndarray:
-        return self.tree.nodes["test"] & CHAINED > 0
+        return self.tree.is_link
 
     @cached_property
     def parent(self) -> np.ndarray:
