@@ -59,7 +59,7 @@ def place_bins(
     bin_rows, max_bins = bin_rows or n, max_bins and int(max_bins)
     by_column = np.zeros(p) if shifts is None else shifts
     n_sample = bin_rows if max_bins is None else min(bin_rows, max(_SAMPLE, 8 * max_bins))
-    sampled, threads = n_sample < bin_rows, threads if n > 4000 and n * p > 50_000 else 1
+    sampled, threads = n_sample < bin_rows, threads if n * p > (50_000 if n > 4000 else 500_000) else 1
     sample = table.columns_at(_sample_rows(bin_rows, n_sample) if sampled else np.arange(bin_rows))
     is_category = n_levels > 0
     numbers = (~is_category).nonzero()[0]

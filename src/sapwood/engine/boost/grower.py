@@ -170,6 +170,8 @@ def _search(
             if _searches(key, small, d, n_drawn, data, settings, desk):
                 stop = _list_column(desk.tree_columns[d], stop, data, desk)
     n_tiles = 0 if is_carried else (stop - first + TILE - 1) // TILE
+    if data.by_row.dense.shape[1] <= TILE and desk.wrap < 0:  # as the columns share bytes, one pass holds them all
+        n_tiles = min(n_tiles, 1)
     if data.by_row.n_sparse_cells and n_tiles:
         add_up_sparse(n_rows, first, stop, data, team.cells, desk)
     for tile in range(n_tiles + (is_carried or not alone)):

@@ -43,7 +43,10 @@ def running_sums(histogram: np.ndarray, desk: Desk, d: int) -> Running:
 
 @routine
 def add_up_tile(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarray, desk: Desk, out: np.ndarray) -> None:
-    """Write the histogram of the desk's rows, for a run of drawn columns. The sparse ones are summed already."""
+    """Write the histogram of the desk's rows, for a run of drawn columns in at most ``TILE`` bytes.
+
+    The sparse among them are summed already.
+    """
     for d in range(first, stop if data.by_row.n_sparse_cells else first):
         place = data.by_row.places[desk.drawn[u64(d)]]
         if place.kind == SPARSE:
