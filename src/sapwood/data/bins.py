@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
-from sapwood.kernels.lookup import HAS_AVX512, gather, permute
+from sapwood.kernels.compile import i64, inline, kernel, routine, u64
+from sapwood.kernels.lookup import HAS_AVX512, WIDTH, gather, permute, settled
 from sapwood.kernels.machine import count_ones, select
 from sapwood.kernels.simd import bits, lane_numbers, load, minimum, resize, splat, store, where
 
 _LOWEST = float(np.finfo(np.float64).min)
 _STRIDE = 32  # sorted values that are passed over at once, if they are all the same
+_AT_ONCE = 4 * WIDTH  # values that are compared with an edge
 
 
 def find_bins(values: np.ndarray, max_bins: int | None, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,19 +128,7 @@ def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
     All the values take each step of the search together, so no step waits for the one before. Throughout, a value's
     last edge is among the ``span`` from its code on. ``values`` and ``codes`` have room up to a multiple of 32.
     """
-    span = edges.size
-    if span <= 8:
-        for i in range(0, values.size, 32):
-            x, found = load(values, i, 32), splat(u32(0), 32)
-            for edge in edges:
-                found = where(x >= edge, found + 1, found)
-            store(codes, i, found)
-        return
-    if HAS_AVX512:
-        span = _narrow(edges, values, codes)
-    else:
-        for i in range(values.size):
-            codes[i] = 0
+    span = _narrow(edges, values, codes) if HAS_AVX512 and edges.size > 8 else _count_evenly(edges, values, codes)
     while span > 8:
         half = min(span // 2, span - 8)
         span -= half
@@ -148,6 +137,20 @@ def locate(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
             codes[i] = select(edges[u64(at + half)] <= values[i], at + half, at)
     for i in range(values.size if span == 8 else 0):
         codes[i] += count_ones(bits(load(edges, codes[i], 8) <= values[i]))
+
+
+@inline
+def _count_evenly(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> int:
+    """Compare with each of up to 32 evenly spaced edges, and return their spacing. If 1, that is all."""
+    span = 1 if edges.size <= 32 else max(8, (edges.size + 31) >> 5)
+    for i in range(0, values.size, _AT_ONCE):
+        x, found = load(values, i, _AT_ONCE), splat(i64(0), _AT_ONCE)
+        at = 0 if span == 1 else span
+        while at < edges.size:
+            found, at = found - where(x >= edges[u64(at)], splat(i64(-1), _AT_ONCE), 0), at + span
+        below = resize(settled(found), np.uint32)  # or LLVM would narrow every comparison
+        store(codes, i, below if span == 1 else minimum(below * span, edges.size - span))
+    return span
 
 
 @inline

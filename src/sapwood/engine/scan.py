@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sapwood.kernels.compile import i64, inline
+from sapwood.kernels.compile import i64, inline, u64
+from sapwood.kernels.lookup import WIDTH, settled
 from sapwood.kernels.machine import trailing_zeros
 from sapwood.kernels.memory import aligned
 from sapwood.kernels.simd import (
@@ -31,9 +32,10 @@ SUM_BITS = 50
 TIE = 1e-9  # gains this near, as a share, are equal, and the first one wins
 _MAGIC = 1.5 * 2.0**52
 _MAGIC_BITS = int(np.float64(_MAGIC).view(np.int64))
-_ONE_CELL_UP, _TWO_CELLS_UP, _LAST_CELL = shuffler(*range(6, 14)), shuffler(*range(4, 12)), shuffler(*[6, 7] * 4)
-_ONE_UP, _TWO_UP, _FOUR_UP = (shuffler(*range(8 - step, 16 - step)) for step in (1, 2, 4))
-_EVEN, _ODD = shuffler(*range(0, 16, 2)), shuffler(*range(1, 16, 2))
+_ONE_UP, _TWO_UP, _FOUR_UP = (shuffler(*range(WIDTH - step, 2 * WIDTH - step)) for step in (1, 2, min(4, WIDTH)))
+_EVEN_CELLS, _ODD_CELLS = (shuffler(*(k + 2 * odd for k in range(2 * WIDTH) if not k & 2)) for odd in (0, 1))
+_FIRSTS, _SECONDS = (shuffler(*(k // 2 * 2 + k % 2 * WIDTH + odd for k in range(WIDTH))) for odd in (0, 1))
+_LAST_CELL = shuffler(*[WIDTH - 2, WIDTH - 1] * (WIDTH // 2))
 
 
 class Running(NamedTuple):
@@ -74,6 +76,12 @@ def as_floats(integers: np.ndarray) -> np.ndarray:
 
 
 @inline
+def weights_of(h: np.ndarray, count_bits: int) -> np.ndarray:
+    """Return a vector of cells' ``h`` as floats. Only AVX-512 has one instruction for a signed shift."""
+    return as_floats(view(h, np.uint64) >> count_bits)
+
+
+@inline
 def as_integers(floats: np.ndarray) -> np.ndarray:
     """Round a vector of floats below 2**51."""
     return view(floats + _MAGIC, np.int64) - _MAGIC_BITS
@@ -86,26 +94,37 @@ def unpair(g: int) -> tuple[int, int]:
 
 
 @inline
-def run_up_lanes(integers: np.ndarray) -> np.ndarray:
-    """Return the running sums of eight lanes."""
-    zero = splat(i64(0), 8)
-    integers += _ONE_UP(zero, integers)
+def run_up_lanes(integers: np.ndarray, step: int) -> np.ndarray:
+    """Return the running sums of ``WIDTH`` lanes or, with a ``step`` of 2, of the cells in them."""
+    zero = splat(i64(0), WIDTH)
+    if step == 1:
+        integers += _ONE_UP(zero, integers)
     integers += _TWO_UP(zero, integers)
     return integers + _FOUR_UP(zero, integers)
 
 
 @inline
 def run_up(cells: np.ndarray, first: int, count: int, running: Running) -> None:
-    """Write the running sums of ``count`` cells, eight at a time. Reads up to seven cells too many."""
-    zero = before = splat(i64(0), 8)
-    for k in range(0, count, 8):
-        a, b = load(cells, 2 * (first + k), 8), load(cells, 2 * (first + k) + 8, 8)
-        up_a, up_b = a + _ONE_CELL_UP(zero, a), b + _ONE_CELL_UP(zero, b)
-        up_a, up_b = up_a + _TWO_CELLS_UP(zero, up_a), up_b + _TWO_CELLS_UP(zero, up_b)
-        between = before + _LAST_CELL(up_a, up_a)
-        a, b, before = up_a - a + before, up_b - b + between, between + _LAST_CELL(up_b, up_b)
-        store(running.g, k, _EVEN(a, b))
-        store(running.h, k, _ODD(a, b))
+    """Write the running sums of ``count`` cells, two cells to a step. Reads up to seven cells too many."""
+    before = splat(i64(0), WIDTH)
+    for k in range(0, count, WIDTH):
+        a, b = load(cells, 2 * (first + k), WIDTH), load(cells, 2 * (first + k) + WIDTH, WIDTH)
+        even, odd = settled(_EVEN_CELLS(a, b)), settled(_ODD_CELLS(a, b))
+        both = run_up_lanes(even + odd, 2)
+        to_odd, before = both - odd + before, before + _LAST_CELL(both, both)
+        store(running.g, k, _FIRSTS(to_odd - even, to_odd))
+        store(running.h, k, _SECONDS(to_odd - even, to_odd))
+
+
+@inline
+def _worth_trying(h: np.ndarray, count: int, count_mask: int, fewest: int, most: int) -> tuple[int, int]:
+    """Return a run of the entries that holds all with ``fewest`` to ``most`` rows. In a small node it is short."""
+    start, stop = 0, count
+    while start + 16 < stop and h[u64(start + 15)] & count_mask < fewest:
+        start += 16
+    while start + 16 < stop and h[u64(stop - 16)] & count_mask > most:
+        stop -= 16
+    return start, stop
 
 
 @inline
@@ -126,12 +145,14 @@ def best_cut(
     for missing_left in range(2 if missing[1] else 1):
         base_g, base_h = missing[0] * missing_left, missing[1] * missing_left
         most_rows = (node[1] & count_mask) - max(terms.min_rows, (missing[1] - base_h & count_mask) + 1)
-        top = splat(0.0, 8)
-        for k in range(0, count, 8):
-            g, h = load(running.g, k, 8) + base_g, load(running.h, k, 8) + base_h
+        base_rows, top = base_h & count_mask, splat(0.0, WIDTH)
+        start, stop = _worth_trying(running.h, count, count_mask, terms.min_rows - base_rows, most_rows - base_rows)
+        entries = lane_numbers(splat(i64(0), WIDTH)) + start
+        for k in range(start, stop, WIDTH):
+            g, h = load(running.g, k, WIDTH) + base_g, load(running.h, k, WIDTH) + base_h
             rows = h & count_mask
-            valid = (rows >= terms.min_rows) & (rows <= most_rows) & (lane_numbers(rows) < count - k)
-            a = as_floats(h >> terms.count_bits) + terms.l2
+            valid, entries = (rows >= terms.min_rows) & (rows <= most_rows) & (entries < stop), entries + WIDTH
+            a = weights_of(h, terms.count_bits) + terms.l2
             b = weight - a
             if not terms.min_weight < 0:  # in this form, `abs` in a caller settles it at compile time
                 valid = valid & (minimum(a, b) >= terms.min_weight + terms.l2)
@@ -155,8 +176,8 @@ def best_cut(
             top = maximum(score, top)
         if bits(top > best * (1 + TIE)):
             best, best_left = largest(top), missing_left == 1
-            for k in range(0, count, 8):
-                near = bits(load(running.score, k, 8) >= best * (1 - TIE))
+            for k in range(start, stop, WIDTH):
+                near = bits(load(running.score, k, WIDTH) >= best * (1 - TIE))
                 if near:
                     best_entry = k + trailing_zeros(near)
                     break

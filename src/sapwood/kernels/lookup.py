@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 from numba.core.registry import cpu_target
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from sapwood.kernels.machine import I32, call
@@ -14,6 +15,7 @@ from sapwood.kernels.simd import Vector, join_vectors, take_lanes
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # which are part of the cache's key
 COMPRESSES_BYTES = "+avx512vbmi2" in _FEATURES
 HAS_AVX2, HAS_AVX512 = "+avx2" in _FEATURES, "+avx512bw" in _FEATURES
+WIDTH = 8 if HAS_AVX512 else 4  # 64-bit lanes. A loop that joins masks or shuffles is much slower on wider vectors
 BYTE_ENTRIES = 128 if "+avx512vbmi" in _FEATURES else 16  # of a table of bytes for `permute`
 
 
@@ -32,6 +34,24 @@ def gather(typing: Any, source: Any, indices: Any) -> Any:
         return _lane_by_lane(builder, args[1], kind, lambda index: builder.load(builder.gep(data, [index])))
 
     return vector(source, indices), build
+
+
+@intrinsic
+def pick_pairs(typing: Any, array: Any, indices: Any, index: Any) -> Any:
+    """Return ``pick`` of eight lanes from an array and from the array less its first element, in half the loads."""
+    both = UniTuple(Vector(array.dtype, 8), 2)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, places = (context.make_array(signature.args[k])(context, builder, args[k]).data for k in (0, 1))
+        kind, places = context.get_value_type(Vector(array.dtype, 2)).as_pointer(), builder.gep(places, [args[2]])
+        places = [builder.zext(builder.load(builder.gep(places, [I32(lane)])), args[2].type) for lane in range(8)]
+        pairs = [builder.load(builder.bitcast(builder.gep(data, [place]), kind), align=1) for place in places]
+        # With the even lanes' pairs in one vector and the odd in another, nothing has to leave its 16 bytes.
+        even, odd = (_fence(builder, join_vectors(builder, pairs[k::2]), 8) for k in (0, 1))
+        orders = ([lane // 2 * 2 + lane % 2 * 8 + k for lane in range(8)] for k in (0, 1))
+        return context.make_tuple(builder, both, [take_lanes(builder, even, odd, order) for order in orders])
+
+    return both(array, indices, types.intp), build
 
 
 @intrinsic
@@ -66,13 +86,14 @@ def permute(typing: Any, table: Any, indices: Any) -> Any:
 @intrinsic
 def settled(typing: Any, vector: Any) -> Any:
     """Return a vector as it is, but keep LLVM from merging the shuffles before and after into a dearer one."""
-    kind = ir.VectorType(ir.DoubleType(), vector.lanes * vector.dtype.bitwidth // 64)
+    words = vector.lanes * vector.dtype.bitwidth // 64
+    return vector(vector), lambda context, builder, signature, args: _fence(builder, args[0], words)
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        fenced = call(builder, f"llvm.arithmetic.fence.v{kind.count}f64", kind, builder.bitcast(args[0], kind))
-        return builder.bitcast(fenced, args[0].type)
 
-    return vector(vector), build
+def _fence(builder: Any, vector: Any, words: int) -> Any:
+    kind = ir.VectorType(ir.DoubleType(), words)
+    fenced = call(builder, f"llvm.arithmetic.fence.v{words}f64", kind, builder.bitcast(vector, kind))
+    return builder.bitcast(fenced, vector.type)
 
 
 def _lane_by_lane(builder: Any, indices: Any, kind: Any, read: Callable[[Any], Any]) -> Any:

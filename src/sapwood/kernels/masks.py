@@ -14,6 +14,8 @@ from sapwood.kernels.simd import Vector, load, resize, shuffler, store, where
 
 _FIRST, _SECOND, _THIRD, _FOURTH = (shuffler(*range(first, first + 16)) for first in range(0, 64, 16))
 _POWERS = np.array([1 << k % 8 for k in range(16)], np.uint8)
+# For each mask of eight lanes, their numbers with the chosen ones first.
+CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint32)
 
 
 @intrinsic
@@ -39,11 +41,26 @@ def append_rows(rows: np.ndarray, n: int, first: int, mask: int) -> int:
             store(rows, n + 16, resize(_SECOND(places, places), np.uint32) + first)
             store(rows, n + 32, resize(_THIRD(places, places), np.uint32) + first)
             store(rows, n + 48, resize(_FOURTH(places, places), np.uint32) + first)
+    elif count <= 16:  # four at a time, so that the loop's end is easier to foresee
+        at, mask = n + 4, _append_four(rows, n, first, mask)
+        while mask:
+            at, mask = at + 4, _append_four(rows, at, first, mask)
     else:
-        for at in range(n, n + max(count, 1), 4):  # four at a time, so that the loop's end is easier to foresee
-            for i in range(4):
-                rows[u64(at + i)], mask = first + trailing_zeros(mask), mask & (mask - 1)
+        at = n
+        for byte in range(0, 64, 8):
+            store(rows, at, load(CHOSEN_FIRST, 8 * (mask >> byte & 255), 8) + (first + byte))
+            at += count_ones(mask >> byte & 255)
     return n + count
+
+
+@inline
+def _append_four(rows: np.ndarray, n: int, first: int, mask: int) -> int:
+    """Return the rest of the set."""
+    rows[u64(n)], mask = first + trailing_zeros(mask), mask & (mask - 1)
+    rows[u64(n + 1)], mask = first + trailing_zeros(mask), mask & (mask - 1)
+    rows[u64(n + 2)], mask = first + trailing_zeros(mask), mask & (mask - 1)
+    rows[u64(n + 3)], mask = first + trailing_zeros(mask), mask & (mask - 1)
+    return mask
 
 
 @inline

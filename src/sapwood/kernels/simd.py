@@ -11,7 +11,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sapwood.kernels.machine import I32
@@ -72,21 +71,6 @@ def pick(typing: Any, array: Any, indices: Any, index: Any, lanes: Any) -> Any:
         return picked
 
     return vector(array, indices, types.intp, lanes), build
-
-
-@intrinsic
-def pick_pairs(typing: Any, array: Any, indices: Any, index: Any) -> Any:
-    """Return ``pick`` of eight lanes from an array and from the array less its first element, in half the loads."""
-    both = UniTuple(Vector(array.dtype, 8), 2)
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        places = builder.gep(context.make_array(indices)(context, builder, args[1]).data, [args[2]])
-        places = [builder.zext(builder.load(builder.gep(places, [I32(lane)])), args[2].type) for lane in range(8)]
-        pointers = [_pointer(context, builder, array, args[0], place, Vector(array.dtype, 2)) for place in places]
-        pairs = join_vectors(builder, [builder.load(pointer, align=1) for pointer in pointers])
-        return context.make_tuple(builder, both, [take_lanes(builder, pairs, pairs, range(k, 16, 2)) for k in (0, 1)])
-
-    return both(array, indices, types.intp), build
 
 
 def join_vectors(builder: Any, parts: list[Any]) -> Any:

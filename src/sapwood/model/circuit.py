@@ -20,7 +20,7 @@ import numpy as np
 from sapwood.data.bins import locate
 from sapwood.data.table import Table
 from sapwood.kernels.compile import i64, inline, kernel, u64
-from sapwood.kernels.lookup import BYTE_ENTRIES, HAS_AVX512, permute
+from sapwood.kernels.lookup import BYTE_ENTRIES, WIDTH, permute
 from sapwood.kernels.machine import bit_length, retyped
 from sapwood.kernels.simd import load, resize, splat, store, where
 from sapwood.kernels.threads import spans, thread_map
@@ -31,7 +31,6 @@ from sapwood.model.questions import ROWS, WORDS, Questions
 
 _APART = ROWS + 8  # from one output's sums to the next; a power of two would put them all in the same cache sets
 _BAND = 16  # features that are read together, as they share cache lines in a table of rows
-_LANES = 8 if HAS_AVX512 else 4  # words, such that eight vectors stay in registers
 
 
 class _Room(NamedTuple):
@@ -125,11 +124,11 @@ def _add_trees(plan: Plan, room: _Room, out: np.ndarray) -> None:
 @inline
 def _flip(planes: np.ndarray) -> None:
     """Turn a byte for each row into a mask for each of its bits, or back. The masks' rows are in another order."""
-    for at in range(0, WORDS, _LANES):
-        a, b = _swap(load(planes, at, _LANES), load(planes, at + WORDS, _LANES), 1)
-        c, d = _swap(load(planes, at + 2 * WORDS, _LANES), load(planes, at + 3 * WORDS, _LANES), 1)
-        e, f = _swap(load(planes, at + 4 * WORDS, _LANES), load(planes, at + 5 * WORDS, _LANES), 1)
-        g, h = _swap(load(planes, at + 6 * WORDS, _LANES), load(planes, at + 7 * WORDS, _LANES), 1)
+    for at in range(0, WORDS, WIDTH):
+        a, b = _swap(load(planes, at, WIDTH), load(planes, at + WORDS, WIDTH), 1)
+        c, d = _swap(load(planes, at + 2 * WORDS, WIDTH), load(planes, at + 3 * WORDS, WIDTH), 1)
+        e, f = _swap(load(planes, at + 4 * WORDS, WIDTH), load(planes, at + 5 * WORDS, WIDTH), 1)
+        g, h = _swap(load(planes, at + 6 * WORDS, WIDTH), load(planes, at + 7 * WORDS, WIDTH), 1)
         (a, c), (b, d), (e, g), (f, h) = _swap(a, c, 2), _swap(b, d, 2), _swap(e, g, 2), _swap(f, h, 2)
         (a, e), (b, f), (c, g), (d, h) = _swap(a, e, 4), _swap(b, f, 4), _swap(c, g, 4), _swap(d, h, 4)
         for k, plane in enumerate((a, b, c, d, e, f, g, h)):

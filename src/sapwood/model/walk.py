@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.kernels.compile import i64, inline, kernel, routine, u32, u64
-from sapwood.kernels.lookup import gather
+from sapwood.kernels.lookup import gather, pick_pairs
 from sapwood.kernels.machine import count_ones, on_stack, prefetch, retyped, trailing_zeros
-from sapwood.kernels.simd import bits, lane, lane_numbers, load, pick, pick_pairs, resize, splat, store, view, where
+from sapwood.kernels.masks import CHOSEN_FIRST
+from sapwood.kernels.simd import bits, lane, lane_numbers, load, pick, resize, splat, store, view, where
 from sapwood.model.features import Features, read_feature
 from sapwood.model.nodes import FLAG_BITS, LEAF, MASK, MASK_LEVELS, MISSING_LEFT, POOLED, Trees, add_leaf, goes_right
 
@@ -19,8 +20,6 @@ GROUP = 256  # rows that step together
 _SIZE = GROUP + 8
 # Where each list starts in the room for a group. A walk's name is its row or its tree, and nodes count in int64.
 _NAMES, _NODES, _ROOTS, _CELLS, _ENDED_NAMES, _ENDED_NODES, _CUTS, _, _TESTS, _, _ROOM = range(0, 11 * _SIZE, _SIZE)
-# For each mask of eight lanes, their numbers with the chosen ones first.
-_CHOSEN_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint32)
 NO_SUMS, NO_LEAVES = np.empty(0), np.empty((0, 0), np.int32)
 
 
@@ -101,7 +100,7 @@ def _step_together(
                 store(lanes, _NODES + i, child)
                 kept += 8
                 continue
-            onward, arrived = load(_CHOSEN_FIRST, 8 * going, 8), load(_CHOSEN_FIRST, 8 * (going ^ real), 8)
+            onward, arrived = load(CHOSEN_FIRST, 8 * going, 8), load(CHOSEN_FIRST, 8 * (going ^ real), 8)
             store(lanes, _ENDED_NAMES + ended, gather(names, arrived))
             store(lanes, _ENDED_NODES + ended, gather(load(lanes, _NODES + i, 8), arrived))
             if pool_starts is not None:

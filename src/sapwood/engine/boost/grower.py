@@ -21,7 +21,7 @@ from sapwood.engine.scan import Terms
 from sapwood.kernels.compile import Record, i64, inline, routine, u64
 from sapwood.kernels.machine import claim
 from sapwood.kernels.random import draw, draw_share
-from sapwood.kernels.scatter import TILE
+from sapwood.kernels.scatter import CACHED_ROWS, TILE
 from sapwood.kernels.threads import meet
 
 _padded_cells = inline(padded_cells)
@@ -169,7 +169,8 @@ def _search(
         for d in range(first, band_stop):
             if _searches(key, small, d, n_drawn, data, settings, desk):
                 stop = _list_column(desk.tree_columns[d], stop, data, desk)
-    n_tiles = 0 if is_carried else (stop - first + TILE - 1) // TILE
+    per_tile = CACHED_ROWS if 2 * data.by_row.dense.shape[1] > data.columns.size else TILE  # or they take few bytes
+    n_tiles = 0 if is_carried else (stop - first + per_tile - 1) // per_tile
     if data.by_row.dense.shape[1] <= TILE and desk.wrap < 0:  # as the columns share bytes, one pass holds them all
         n_tiles = min(n_tiles, 1)
     if data.by_row.n_sparse_cells and n_tiles:

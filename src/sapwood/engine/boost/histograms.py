@@ -14,13 +14,14 @@ from sapwood.engine.boost.layout import SHARED, SPARSE
 from sapwood.engine.boost.state import Data, Desk
 from sapwood.engine.scan import Running, run_up, run_up_lanes
 from sapwood.kernels.compile import Record, i64, inline, routine, u64
+from sapwood.kernels.lookup import WIDTH
 from sapwood.kernels.machine import address_of, peek, prefetch, prefetch_address
 from sapwood.kernels.scatter import STRIDE, add_by_code
 from sapwood.kernels.simd import lane, load, shuffler, splat, store
 
 COUNT_BITS, H_BITS = 12, 25  # of a packed cell
 AHEAD = 48  # rows; a list of them has that much room to spare
-_LAST, _FRONT, _BACK = shuffler(*[7] * 8), shuffler(0, 1), shuffler(2, 3)
+_LAST, _FRONT, _BACK = shuffler(*[WIDTH - 1] * WIDTH), shuffler(0, 1), shuffler(2, 3)
 
 # How cells are kept. With COUNTED every `h` is 1, so the count stands for it and `g` keeps all its digits.
 WHOLE, COUNTED, ROUNDED = range(3)
@@ -192,14 +193,14 @@ def unpack(packed: np.ndarray, packing: int, count_bits: int) -> tuple[np.ndarra
 
 @inline
 def _empty_packed(scratch: np.ndarray, packing: int, count_bits: int, on_top: bool, sums: Running) -> None:
-    zero, before = splat(i64(0), 8), splat(-scratch[0], 8)
-    for k in range(0, sums.g.size, 8):
-        packed = run_up_lanes(load(scratch, k, 8))
+    zero, before = splat(i64(0), WIDTH), splat(-scratch[0], WIDTH)
+    for k in range(0, sums.g.size, WIDTH):
+        packed = run_up_lanes(load(scratch, k, WIDTH), 1)
         store(scratch, k, zero)
         packed, before = packed + before, before + _LAST(packed, packed)
         g, h = unpack(packed, packing, count_bits)
         if on_top:
-            g, h = g + load(sums.g, k, 8), h + load(sums.h, k, 8)
+            g, h = g + load(sums.g, k, WIDTH), h + load(sums.h, k, WIDTH)
         store(sums.g, k, g)
         store(sums.h, k, h)
 

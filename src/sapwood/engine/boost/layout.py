@@ -12,7 +12,7 @@ import numpy as np
 
 from sapwood.kernels.compile import kernel, u64
 from sapwood.kernels.machine import trailing_zeros
-from sapwood.kernels.scatter import TILE
+from sapwood.kernels.scatter import CODES_PER_LOAD, TILE
 from sapwood.kernels.simd import bits, load
 from sapwood.kernels.threads import spans, thread_map
 
@@ -60,7 +60,7 @@ def lay_out(by_column: np.ndarray, n_bins: np.ndarray, n_rows: int, threads: int
     if n_rows >= _SHARING_ROWS:
         _share_bytes(by_column[:, :n_rows], n_bins, places, leader)
     leaders, places["byte"][~is_sparse] = np.unique(leader[~is_sparse], return_inverse=True)
-    dense = np.zeros((n, leaders.size), np.uint8)
+    dense = np.zeros(n * leaders.size + CODES_PER_LOAD, np.uint8)[:-CODES_PER_LOAD].reshape(n, leaders.size)
     runs = spans(n, 256 + (1 << 20) // (leaders.size + 1))
     thread_map(lambda run: _transpose(by_column, places, *run, dense), runs, threads)
     lists = _list_unusual(by_column, places, n_rows, threads) if is_sparse.any() else ((), ())

@@ -11,8 +11,9 @@ from sapwood.engine.cart.keys import read_codes
 from sapwood.engine.cart.means import Finding
 from sapwood.engine.cart.networks import LANES, LAST, sort_lanes
 from sapwood.engine.cart.state import ClassRoom, LaneRoom, LevelRoom
-from sapwood.engine.scan import TIE, Terms, as_floats, as_integers
+from sapwood.engine.scan import TIE, Terms, as_floats, as_integers, weights_of
 from sapwood.kernels.compile import Record, i64, inline, u32, u64
+from sapwood.kernels.lookup import pick_pairs
 from sapwood.kernels.machine import bit_length, trailing_zeros
 from sapwood.kernels.simd import (
     bits,
@@ -22,7 +23,6 @@ from sapwood.kernels.simd import (
     load,
     maximum,
     minimum,
-    pick_pairs,
     resize,
     splat,
     store,
@@ -162,7 +162,7 @@ def _key_by_mean(
     for at in range(0, LANES * n, LANES):
         g, h = pick_pairs(cells, places, at)
         sum_g, sum_h = sum_g + g, sum_h + h
-        mean = as_floats(sum_g) / as_floats(sum_h >> count_bits)
+        mean = as_floats(sum_g) / weights_of(sum_h, count_bits)
         store(means, at, mean)
         low, high = minimum(low, mean), maximum(high, mean)
         ends = load(items, at, 8) ^ load(items, at + LANES, 8) > position
@@ -199,7 +199,7 @@ def _score_cuts(
             store(classes.left, LANES * c, a)
     for i in range(n - terms.min_rows):
         g, h = pick_pairs(cells, places, LANES * i)
-        w = as_floats(h >> terms.count_bits)
+        w = weights_of(h, terms.count_bits)
         left_g, a = left_g + g, a + w
         if classes is not None and k:
             squares = splat(0.0, 8)

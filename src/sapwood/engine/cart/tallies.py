@@ -1,4 +1,4 @@
-"""The best Gini cut from a table of classes by keys, eight cuts at a time.
+"""The best Gini cut from a table of classes by keys, a vector of cuts at a time.
 
 Where a column has few keys and none is missing, this beats moving the items of ``classes`` one by one.
 """
@@ -7,8 +7,9 @@ import numpy as np
 
 from sapwood.engine.cart.means import Finding
 from sapwood.engine.cart.state import TABLE_CELLS, ClassRoom
-from sapwood.engine.scan import TIE, Terms, as_floats, run_up_lanes
+from sapwood.engine.scan import TIE, Terms, run_up_lanes, weights_of
 from sapwood.kernels.compile import i64, inline, u64
+from sapwood.kernels.lookup import WIDTH
 from sapwood.kernels.machine import trailing_zeros
 from sapwood.kernels.simd import bits, largest, load, maximum, splat, store, where
 
@@ -33,21 +34,23 @@ def cut_tallies(
 ) -> Finding:
     """The table gets a row of running sums for each class, and then one for them all."""
     table, totals, scores = classes.table, classes.totals, classes.sums
-    count_mask, width = (1 << terms.count_bits) - 1, (high - low + 8) // 8 * 8
-    n, weight, zero, top = node_h & count_mask, float(node_h >> terms.count_bits), splat(i64(0), 8), splat(0.0, 8)
-    for at in range(0, k * width, 8):
+    count_mask, width = (1 << terms.count_bits) - 1, (high - low + WIDTH) // WIDTH * WIDTH
+    n, weight = node_h & count_mask, float(node_h >> terms.count_bits)
+    zero, top = splat(i64(0), WIDTH), splat(0.0, WIDTH)
+    for at in range(0, k * width, WIDTH):
         store(table, at, zero)
     for i in range(n):
         table[u64(cells[2 * i] * width + keys[i] - low)] += cells[2 * i + 1]
-    for key in range(0, width, 8):
-        h, squares = zero, splat(0.0, 8)
+    for key in range(0, width, WIDTH):
+        h, squares = zero, splat(0.0, WIDTH)
         for c in range(k):
-            sums = run_up_lanes(load(table, c * width + key, 8)) + (table[u64(c * width + key - 1)] if key else 0)
-            store(table, c * width + key, sums)
+            at = c * width + key
+            sums = run_up_lanes(load(table, at, WIDTH), 1) + (table[u64(at - 1)] if key else 0)
+            store(table, at, sums)
             h += sums
-        a = as_floats(h >> terms.count_bits)
+        a = weights_of(h, terms.count_bits)
         for c in range(k):
-            d = as_floats(load(table, c * width + key, 8) >> terms.count_bits) * weight - a * totals[c]
+            d = weights_of(load(table, c * width + key, WIDTH), terms.count_bits) * weight - a * totals[c]
             squares += d * d
         valid = (h & count_mask >= terms.min_rows) & (h & count_mask <= n - terms.min_rows)
         score = where(valid, squares / (a * (weight - a)), 0.0)
@@ -57,7 +60,7 @@ def cut_tallies(
     best, key = largest(top), 0
     if not best > floor * weight * (1 + TIE):
         return 0.0, 0, False, 0, 0
-    while not bits(load(scores, key, 8) >= best * (1 - TIE)):
-        key += 8
-    key += trailing_zeros(bits(load(scores, key, 8) >= best * (1 - TIE)))
+    while not bits(load(scores, key, WIDTH) >= best * (1 - TIE)):
+        key += WIDTH
+    key += trailing_zeros(bits(load(scores, key, WIDTH) >= best * (1 - TIE)))
     return best / weight, low + key + 1, False, 0, table[k * width + key]
