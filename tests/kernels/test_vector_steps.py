@@ -20,7 +20,7 @@ COUNT_BITS = 12
 
 @kernel
 def scanned(cells, count, running, missing, node, terms):
-    run_up(cells, 1, count, running)
+    run_up(cells, 1, count, running, True)
     return best_cut(running, count, missing, node, terms, 0.0)
 
 
@@ -49,6 +49,7 @@ def test_the_scan_finds_the_best_cut_that_is_allowed(seed):
     beyond = np.vstack([cells, rng.integers(1 << 20, size=(8, 2))])
     score, *place = scanned(beyond.ravel(), count, running, tuple(cells[0]), tuple(cells.sum(axis=0)), terms)
     assert np.array_equal(np.c_[running.g, running.h][:count], np.cumsum(cells[1:], axis=0) - cells[1:])
+    assert not beyond[:count].any()
     best, *expected = max(cuts_one_by_one(g, weight, rows, terms), key=lambda cut: cut[0], default=(0.0, -1, False))
     assert (score, place) == (pytest.approx(best), expected)
 

@@ -104,9 +104,12 @@ def run_up_lanes(integers: np.ndarray, step: int) -> np.ndarray:
 
 
 @inline
-def run_up(cells: np.ndarray, first: int, count: int, running: Running) -> None:
-    """Write the running sums of ``count`` cells, two cells to a step. Reads up to seven cells too many."""
-    before = splat(i64(0), WIDTH)
+def run_up(cells: np.ndarray, first: int, count: int, running: Running, clears: bool) -> None:
+    """Write the running sums of ``count`` cells, two cells to a step. Reads up to seven cells too many.
+
+    If it ``clears``, as many cells from cell 0 on are set to zero, which costs less here than in a pass of its own.
+    """
+    zero = before = splat(i64(0), WIDTH)
     for k in range(0, count, WIDTH):
         a, b = load(cells, 2 * (first + k), WIDTH), load(cells, 2 * (first + k) + WIDTH, WIDTH)
         even, odd = settled(_EVEN_CELLS(a, b)), settled(_ODD_CELLS(a, b))
@@ -114,6 +117,9 @@ def run_up(cells: np.ndarray, first: int, count: int, running: Running) -> None:
         to_odd, before = both - odd + before, before + _LAST_CELL(both, both)
         store(running.g, k, _FIRSTS(to_odd - even, to_odd))
         store(running.h, k, _SECONDS(to_odd - even, to_odd))
+        if clears:
+            store(cells, 2 * k, zero)
+            store(cells, 2 * k + WIDTH, zero)
 
 
 @inline

@@ -52,13 +52,10 @@ def add_up_tile(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarra
         place = data.by_row.places[desk.drawn[u64(d)]]
         if place.kind == SPARSE:
             sums = running_sums(out, desk, d)
-            run_up(desk.sparse, place.cell + 1, sums.g.size, sums)
+            run_up(desk.sparse, place.cell + 1, sums.g.size, sums, False)
     done, size, tile = 0, 2 if data.packing == WHOLE else 1, desk.tile[: _list_bytes(first, stop, data, desk)]
     while tile.size:
-        if data.packing == WHOLE:
-            reached = _fill(data.by_row.dense, cells, desk.rows, n_rows, tile, desk.scratch)
-        else:
-            reached = done + _fill_packed(data, cells, desk.rows[done:n_rows], tile, desk.scratch)
+        reached = done + _fill(data, cells, desk.rows[done:n_rows], tile, desk.scratch)
         for d in range(first, stop):
             place = data.by_row.places[desk.drawn[u64(d)]]
             if place.kind == SPARSE:
@@ -69,8 +66,7 @@ def add_up_tile(n_rows: int, first: int, stop: int, data: Data, cells: np.ndarra
                 _take_digit(counters, place, size, desk.digits)
                 counters = desk.digits
             if data.packing == WHOLE:
-                run_up(counters, 1, sums.g.size, sums)
-                clear(counters, 0, sums.g.size)
+                run_up(counters, 1, sums.g.size, sums, True)
             else:
                 _empty_packed(counters, data.packing, data.count_bits, done > 0, sums)
         for d in range(first, stop):
@@ -128,46 +124,42 @@ def _fetch(first: int, span: int, is_unbroken: bool) -> None:
         prefetch_address(first + min(span, 128))
 
 
-@routine
-def _fill(
-    by_row: np.ndarray, cells: np.ndarray, rows: np.ndarray, n_rows: int, tile: np.ndarray, scratch: np.ndarray
-) -> int:
-    width, first, last = by_row.shape[1], i64(tile[0]), i64(tile[tile.size - 1])
-    for i in range(n_rows):
-        row, ahead = i64(rows[u64(i)]), i64(rows[u64(i + AHEAD)])
-        _fetch(address_of(by_row) + ahead * width + first, last - first, False)
-        prefetch(cells, 2 * ahead)
-        add_by_code(scratch, load(cells, 2 * row, 2), address_of(by_row) + row * width, tile, tile.size)
-    return n_rows
-
-
 @inline
-def _fill_packed(data: Data, cells: np.ndarray, rows: np.ndarray, tile: np.ndarray, scratch: np.ndarray) -> int:
+def _fill(data: Data, cells: np.ndarray, rows: np.ndarray, tile: np.ndarray, scratch: np.ndarray) -> int:
     """Add as many of the rows as the scratch histogram is sure to hold, and return their number."""
     codes, width, first = address_of(data.by_row.dense), data.by_row.dense.shape[1], i64(tile[0])
-    below_g, rows, is_unbroken = (1 << fields(data.packing)[0]) - 1, rows[: (1 << COUNT_BITS) - 1], True
+    is_unbroken = True
     for k in range(tile.size):
         is_unbroken &= tile[k] == first + k
     if is_unbroken:  # one load a cell fewer
-        return _add_packed(codes + first, width, cells, below_g, rows, None, tile.size, scratch)
-    return _add_packed(codes, width, cells, below_g, rows, tile, tile.size, scratch)
+        return _add_rows(codes + first, width, cells, data.packing, rows, None, tile.size, scratch)
+    return _add_rows(codes, width, cells, data.packing, rows, tile, tile.size, scratch)
 
 
 @routine
-def _add_packed(
+def _add_rows(
     codes: int,
     width: int,
     cells: np.ndarray,
-    below_g: int,
+    packing: int,
     rows: np.ndarray,
     tile: np.ndarray | None,
     n_bytes: int,
     scratch: np.ndarray,
 ) -> int:
-    g_room, h_room, first, span = (1 << 63) - 1 - below_g, below_g, codes, n_bytes - 1
+    first, span = codes, n_bytes - 1
     if tile is not None:
         first, span = codes + tile[0], i64(tile[n_bytes - 1]) - i64(tile[0])
-    for i in range(rows.size):
+    if packing == WHOLE:
+        for i in range(rows.size):
+            row, ahead = i64(rows[u64(i)]), i64(peek(address_of(rows) + 4 * (i + AHEAD), np.uint32))
+            _fetch(first + ahead * width, span, tile is None)
+            prefetch(cells, 2 * ahead)
+            add_by_code(scratch, load(cells, 2 * row, 2), codes + row * width, tile, n_bytes)
+        return rows.size
+    below_g, most = (1 << fields(packing)[0]) - 1, min(rows.size, (1 << COUNT_BITS) - 1)
+    g_room, h_room = (1 << 63) - 1 - below_g, below_g
+    for i in range(most):
         row, ahead = i64(rows[u64(i)]), i64(peek(address_of(rows) + 4 * (i + AHEAD), np.uint32))
         _fetch(first + ahead * width, span, tile is None)
         prefetch(cells, ahead)
@@ -176,7 +168,7 @@ def _add_packed(
         if g_room | h_room < 0:
             return i
         add_by_code(scratch, cell, codes + row * width, tile, n_bytes)
-    return rows.size
+    return most
 
 
 @inline

@@ -104,7 +104,7 @@ def _order_levels(
     for i in range(m):
         ordered[u64(2 * ranks[i])] += gs[i]
         ordered[u64(2 * ranks[i] + 1)] += hs[i]
-    run_up(ordered, 1, top, desk.running)
+    run_up(ordered, 1, top, desk.running, False)
     return i64(m), top
 
 

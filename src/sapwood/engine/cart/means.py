@@ -76,7 +76,7 @@ def cut_means(
 ) -> Finding:
     """Find the best cut of a histogram whose keys are in order."""
     weight, missing = node.h >> terms.count_bits, (histogram[0], histogram[1])
-    run_up(histogram, low, high - low + 1, running)
+    run_up(histogram, low, high - low + 1, running, False)
     score, entry, missing_left = best_cut(running, high - low + 1, missing, (node.g, node.h), terms, floor * weight)
     if entry < 0:
         return 0.0, 0, False, 0, 0
