@@ -15,7 +15,7 @@ import numpy as np
 from contestants import FAMILIES
 from scoring import mean_loss
 from threadpoolctl import threadpool_limits
-from workloads import WORKLOADS, Workload
+from workloads import ODD_SHAPES, WORKLOADS, Workload
 
 
 def timed(function, *args, repeats=1):
@@ -68,7 +68,7 @@ def main():
         )
         print(f"\n| {family} | Fit, s | Fit | Fit, at equal loss | Batch | One row | Loss |\n|" + " --- |" * 7)
         ratios = []
-        for w in WORKLOADS:
+        for w in WORKLOADS + ODD_SHAPES:
             if w.name not in args.workloads or not (w.rows or args.tables):
                 continue
             with threadpool_limits(args.threads):

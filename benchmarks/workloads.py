@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 
 @dataclass
@@ -18,6 +19,8 @@ class Workload:
     missing: float = 0
     dummies: int = 0  # categories of 25 levels, each as 25 columns of 0 and 1
     flags: bool = False  # every column is 0 or 1, about equally often
+    levels: int = 0  # of each of five further columns, which are categories
+    density: float = 0  # of a sparse matrix
     weighted: bool = False
     boost: dict = field(default_factory=dict)
     forest_trees: int = 100
@@ -43,6 +46,9 @@ class Workload:
 
     def _simulate(self):
         rng, n = np.random.default_rng(self.seed), self.rows + max(self.rows // 5, 20_000)
+        if self.density:
+            X = sparse.random_array((n, self.columns), density=self.density, format="csr", dtype=np.float32, rng=rng)
+            return X, X @ rng.normal(size=self.columns) + rng.normal(size=n)
         X = rng.standard_normal((n, self.columns), np.float32)
         y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3]) - 0.8 + (X[:, 4] > 0.5) * X[:, 5]
         y = y + X[:, 6:13] @ np.linspace(0.6, 0.1, 7) + rng.normal(size=n)
@@ -52,6 +58,10 @@ class Workload:
             X = (X > 0).astype(np.float32)
         if self.missing:
             X[rng.random(X.shape, np.float32) < self.missing] = np.nan
+        if self.levels:
+            X = pd.DataFrame(X).add_prefix("x")
+            for j, levels in enumerate(rng.integers(self.levels, size=(5, n))):
+                X[f"c{j}"], y = pd.Categorical(levels), y + rng.normal(0, 0.4, self.levels)[levels]
         return X, (y > 0).astype(int) if self.classes else y
 
     @property
@@ -82,4 +92,9 @@ WORKLOADS = [
     Workload("adult", boost={"trees": 200, "rate": 0.05}),
     Workload("ames", boost={"trees": 300, "rate": 0.05, "rows": 0.8, "columns": 0.8}, forest_trees=200),
     Workload("letter"),
+]
+ODD_SHAPES = [  # run only when named
+    Workload("levels", 100_000, 13, levels=200, forest_trees=10),
+    Workload("leaves", 100_000, 28, classes=2, boost={"trees": 30, "leaves": 1023}),
+    Workload("sparse", 10_000, 5000, density=0.002, forest_trees=10),
 ]
