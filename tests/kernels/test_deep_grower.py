@@ -4,7 +4,7 @@ import pytest
 from oracles import best_gain, columns_of, impurity, messy_table, rows_by_node
 
 import sapwood
-from sapwood.engine.cart import sample, state
+from sapwood.engine.cart import rarities, sample, state
 from sapwood.engine.cart.networks import LAST, merge_plans, sort_lanes
 from sapwood.kernels.compile import kernel
 
@@ -70,6 +70,31 @@ def test_histograms_alone_grow_the_same_trees(monkeypatch, n_classes, family, se
     assert np.array_equal(usual.nodes["test"], plain.nodes["test"])
     assert np.array_equal(usual.rows, plain.rows)
     assert usual.nodes["cut"] == pytest.approx(plain.nodes["cut"])
+    assert usual.gain == pytest.approx(plain.gain)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [("Tree", {"pruning": None}), ("Forest", {"n_estimators": 3, "max_features": 4, "min_samples_leaf": 1})],
+)
+def test_lists_of_rare_codes_grow_the_same_trees(monkeypatch, n_classes, family, settings):
+    """The usual code is the least, in the middle or the missing, and some columns are flags or take two bytes."""
+    rng, n = np.random.default_rng(5), 6000
+    values, shares = rng.normal(size=(n, 80)), np.geomspace(0.001, 0.06, 80)
+    values[:, 0::4], values[:, 1::4] = 1, np.abs(values[:, 1::4])
+    values[::7, 2::8] = np.nan
+    X = np.where(rng.random(values.shape) < shares, values, np.where(np.arange(80) % 8 == 3, np.nan, 0))
+    X[:, 0] = rng.normal(size=n)
+    y = np.nan_to_num(X) @ rng.normal(size=80) + rng.normal(0, 0.3, n)
+    y, weight = pd.qcut(y, n_classes, labels=False) if n_classes else y, rng.integers(1, 4, n)
+    model, listed = getattr(sapwood, family + ("Classifier" if n_classes else "Regressor"))(**settings), []
+    monkeypatch.setattr(sample, "list_rarities", lambda c: listed.append(rarities.list_rarities(c)) or listed[-1])
+    usual = model.fit(X, y, weight).ensemble_.trees
+    assert listed[0].columns.size > 60
+    monkeypatch.setattr(sample, "list_rarities", lambda codes: rarities.NO_RARITIES)
+    plain = model.fit(X, y, weight).ensemble_.trees
+    assert usual.nodes.tobytes() == plain.nodes.tobytes()
     assert usual.gain == pytest.approx(plain.gain)
 
 

@@ -7,7 +7,7 @@ output, and Ctrl-C is heard, even in the middle of one huge tree.
 import numpy as np
 
 from sapwood.engine.cart.classes import count_classes
-from sapwood.engine.cart.keys import gather_keys, partition
+from sapwood.engine.cart.keys import describe_keys, partition, read_codes
 from sapwood.engine.cart.means import Finding, scale_targets
 from sapwood.engine.cart.record import level_split, mean_leaf, numeric_cut, shares_leaf
 from sapwood.engine.cart.sample import Sample
@@ -215,7 +215,8 @@ def _next_link(
     node: Record, source: Record, rows: np.ndarray, cells: np.ndarray, keys: np.ndarray, j: int
 ) -> tuple[Finding, int]:
     """Part the first level from the rest. Also return the column if that leaves a level to part, or else -1."""
-    low, high, _, _ = gather_keys(source, rows, keys)
+    read_codes(source, rows, keys, 1)
+    low, high, _, _ = describe_keys(source, keys, rows.size)
     g = h = 0
     for i in range(rows.size):
         if keys[i] == low:

@@ -57,10 +57,8 @@ def _peek_code(address: int, width: int) -> int:
 
 
 @inline
-def gather_keys(source: Record, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int, bool, bool]:
-    """Read the rows' codes. Return the least and greatest that are not missing, and what ``read_codes`` does."""
-    n = rows.size
-    read_codes(source, rows, keys, 1)  # vectors find out the rest sooner
+def describe_keys(source: Record, keys: np.ndarray, n: int) -> tuple[int, int, bool, bool]:
+    """Return the least and greatest keys that are not missing, and what ``read_codes`` does, but sooner."""
     first = splat(keys[0], 16)
     store(keys, n, first)
     lowest, highest, below, others = first, first, first - 1, 0  # the missing wrap round to the top

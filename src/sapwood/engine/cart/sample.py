@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sapwood.data.codes import Codes
+from sapwood.engine.cart.rarities import Rarities, list_rarities
 from sapwood.engine.scan import weight_bits
 from sapwood.kernels.compile import kernel, u64
 from sapwood.kernels.memory import aligned, memory_limit
@@ -24,6 +25,7 @@ class Sample(NamedTuple):
     by_row: np.ndarray  # bytes; it has no rows for a small table, or if memory is short
     offsets: np.ndarray  # of each column in such a row
     n_flags: int  # the columns that come first in it; see `flags`
+    rarities: Rarities
     most_levels: int  # of a category
     y: np.ndarray
     weight: np.ndarray
@@ -35,9 +37,9 @@ def make_sample(codes: Codes, y: np.ndarray, weight: np.ndarray, most_weight: fl
     """``most_weight`` bounds the weight of one tree's rows, with repeated draws."""
     n, scale = codes.n_rows, 2.0 ** (weight_bits(codes.n_rows) - 1 - math.ceil(math.log2(most_weight)))
     most_levels = max((codes.columns["n_bins"] * codes.columns["is_category"]).tolist())
-    return Sample(
-        codes, *_lay_out_rows(codes, threads), most_levels, np.array(y), np.array(weight), scale, n.bit_length()
-    )
+    by_row, offsets, n_flags = _lay_out_rows(codes, threads)
+    rarities, y, weight = list_rarities(codes), np.array(y), np.array(weight)
+    return Sample(codes, by_row, offsets, n_flags, rarities, most_levels, y, weight, scale, n.bit_length())
 
 
 def _lay_out_rows(codes: Codes, threads: int) -> tuple[np.ndarray, np.ndarray, int]:

@@ -2,7 +2,7 @@
 
 A column is searched in whichever way is the soonest for the node's size, and each way finds the same cut:
 sorted along with others (``lanes``), summed along with others (``flags``), or added up by key on its own
-(``means``; for three or more classes, ``tallies`` or ``classes``).
+(``means``; for three or more classes, ``tallies`` or ``classes``), where ``rarities`` may spare it most rows.
 """
 
 import numpy as np
@@ -18,10 +18,11 @@ from sapwood.engine.cart.classes import (
     sort_items,
 )
 from sapwood.engine.cart.flags import add_flags, cut_flag
-from sapwood.engine.cart.keys import gather_keys, read_codes
+from sapwood.engine.cart.keys import describe_keys, read_codes
 from sapwood.engine.cart.lanes import best_in_lanes, takes_lane
 from sapwood.engine.cart.means import Finding, add_up, cut_means, multiway_means, order_by_mean, rekey, squared_error
 from sapwood.engine.cart.networks import LANES
+from sapwood.engine.cart.rarities import gather_rare, note_positions
 from sapwood.engine.cart.state import GINI, ClassRoom, LaneRoom, LevelRoom, Room, Rules, SumRoom
 from sapwood.engine.cart.tallies import cut_tallies, tallies_pay
 from sapwood.engine.ranking import rank_keys, rank_scores
@@ -65,6 +66,8 @@ def best_split(
     end = node.stop if 2 * node.start < room.rows.size else node.stop - room.rows.size // 2  # in either half
     if levels is not None and levels.flag_sums.size:
         add_flags(rows, cells, k, terms.count_bits, by_row, levels.flag_sums)
+    if levels is not None and levels.positions.size:
+        note_positions(rows, levels.positions)
     while first < sources.size:
         count, sharing, handicapped = _draw_columns(room, first, stop, key, not rules.textbook, n, k, end)
         draw, chance = room.draw[:count], 0.0
@@ -88,11 +91,17 @@ def best_split(
                     read_codes(source, rows, keys, 1)
                     choice, spare = (finding[0], drawn, False, finding), 1 - spare
                 continue
-            low, high, varies, has_missing = gather_keys(source, rows, keys)
+            n_keys, keyed_cells, is_rare = n, cells, n > source.rare_rows
+            if levels is not None and is_rare:
+                keyed_cells = levels.rare_cells
+                n_keys = gather_rare(source, node, rows, cells, levels.positions, keys, keyed_cells)
+            else:
+                read_codes(source, rows, keys, 1)
+            low, high, varies, has_missing = describe_keys(source, keys, n_keys)
             if not varies:
                 source.constant_until = end
                 continue
-            if high - low > 6 * n:  # such a span of keys is cheaper to rank than to scan
+            if high - low > 6 * n and not is_rare:  # such a span of keys is cheaper to rank than to scan
                 low, high = 1, rank_keys(keys, n, low, high, sums.sorter)
             varied, handicap = True, 0.0
             if levels is not None and source.is_category:
@@ -103,8 +112,10 @@ def best_split(
             elif classes is not None and k:
                 finding = _split_classes(node, k, cells, keys, low, high, has_missing, bar, rules, terms, classes)
             else:
-                add_up(cells, keys, n, low, high, sums.histogram)
+                add_up(keyed_cells, keys, n_keys, low, high, sums.histogram)
                 finding = cut_means(node, sums.histogram, low, high, sums.running, terms, bar)
+                if levels is not None and is_rare and finding[1]:
+                    read_codes(source, rows, keys, 1)
             if finding[1]:
                 choice, spare = (finding[0] - handicap, drawn, has_missing, finding), 1 - spare
         if varied:

@@ -46,6 +46,10 @@ SOURCE = np.dtype(
         ("sparse_rows", np.int64),  # a node of at most so many rows reads it by row
         ("lane_rows", np.int64),  # and one of at most so many may sort it in a lane
         ("flag", np.int64),  # its place among the flags, if they are searched together; else -1
+        ("rare_rows", np.int64),  # a node of more rows goes by its list of rarities
+        ("entries", np.int64),  # the address of that list
+        ("n_entries", np.int64),
+        ("usual", np.int64),
         ("n_bins", np.int64),
         ("fewest_others", np.int64),  # it counts as constant where fewer rows differ from a node's first
         ("constant_until", np.int64),  # the end, among the tree's rows, of the last node that found it constant
@@ -97,7 +101,7 @@ class SumRoom(NamedTuple):
 
 
 class LevelRoom(NamedTuple):
-    """For tables with categories, or with many flags."""
+    """For tables with categories, or with many flags or rarities."""
 
     present: np.ndarray  # keys
     score: np.ndarray  # by position in `present`
@@ -106,6 +110,8 @@ class LevelRoom(NamedTuple):
     ordered: np.ndarray  # cells by rank
     side: np.ndarray  # by code; zero between uses
     flag_sums: np.ndarray
+    positions: np.ndarray  # by row, in the node; empty without rarities
+    rare_cells: np.ndarray
 
 
 class ClassRoom(NamedTuple):
@@ -122,14 +128,15 @@ class ClassRoom(NamedTuple):
     sums: np.ndarray  # two for each key
 
 
-def _count_flags(sample: Sample, rules: Rules) -> int:
+def _count_flags(sample: Sample, rules: Rules, has_rarities: bool) -> int:
     """Return the flags, if summing all of them is cheaper than searching those that a node draws."""
-    drawn = sample.n_flags * rules.max_features / sample.offsets.size
+    n_listed = np.count_nonzero(sample.offsets[sample.rarities.columns] < sample.n_flags) if has_rarities else 0
+    drawn = (sample.n_flags - n_listed) * rules.max_features / sample.offsets.size
     is_cheaper = drawn >= 3 + sample.n_flags / 32 * (1 + rules.n_classes / 16)
     return sample.n_flags if is_cheaper and not rules.multiway and rules.criterion <= GINI else 0
 
 
-def _plan_sources(sample: Sample, rules: Rules, n_flags: int) -> np.ndarray:
+def _plan_sources(sample: Sample, rules: Rules, n_flags: int, has_rarities: bool) -> np.ndarray:
     """Return how each column is read and searched. That changes the time of a fit, and not its splits."""
     columns = sample.codes.columns
     sources, n_bins = np.zeros(columns.size, SOURCE), columns["n_bins"]
@@ -147,18 +154,27 @@ def _plan_sources(sample: Sample, rules: Rules, n_flags: int) -> np.ndarray:
         sources["sparse_rows"] = len(sample.by_row) // 16  # an eighth was up to half slower, a 64th up to a quarter
         sources["flag"] = np.where(sample.offsets < n_flags, sample.offsets, -1)
         sources["lane_rows"] *= sample.offsets >= n_flags
+    sources["rare_rows"] = sample.y.size
+    if has_rarities:
+        listed, usual, starts, entries = sample.rarities
+        sources["entries"][listed], sources["usual"][listed] = entries.ctypes.data + 8 * starts[:-1], usual
+        sources["n_entries"][listed], sources["rare_rows"][listed] = np.diff(starts), np.diff(starts) + 16
+        sources["lane_rows"] = np.minimum(sources["lane_rows"], sources["rare_rows"])
     return sources
 
 
 def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, LevelRoom | None, ClassRoom | None]:
     """Return one thread's room. Numba compiles no code for a part that is ``None``."""
-    columns, n, k, n_flags = sample.codes.columns, sample.y.size, rules.n_classes, _count_flags(sample, rules)
+    columns, n, k = sample.codes.columns, sample.y.size, rules.n_classes
     n_keys, n_items = max(min(n, COPIED_CELLS), *columns["n_bins"].tolist()) + SPARE, LANES * (min(n, LONGEST) + 8)
+    has_classes = k > 2 or rules.criterion > GINI
+    has_rarities = sample.rarities.columns.size > 0 and not has_classes
+    n_flags = _count_flags(sample, rules, has_rarities)
     room = Room(
         np.empty(2 * n, np.uint32),
         np.empty(4 * n + SPARE, np.int64),
         np.empty((2, n + SPARE), np.uint32),
-        _plan_sources(sample, rules, n_flags),
+        _plan_sources(sample, rules, n_flags, has_rarities),
         np.empty(columns.size, np.int64),
         np.empty(columns.size, np.int64),
         np.empty(min(n, rules.max_depth if not rules.multiway else n) + 4, PENDING),
@@ -168,14 +184,15 @@ def new_rooms(sample: Sample, rules: Rules) -> tuple[Room, LaneRoom, SumRoom, Le
     lanes = LaneRoom(lists[0], lists[1], aligned(n_items, float), np.zeros(5 * LANES, np.uint32), merge_plans())
     sums = SumRoom(aligned(2 * n_keys, np.int64), new_running(n_keys), new_sorter(n))
     levels = classes = None
-    if n_flags or sample.most_levels:
+    if n_flags or has_rarities or sample.most_levels:
         m = sample.most_levels + SPARE + 2
         present, rank, by_key = np.empty((3, m), np.uint32)
         flag_sums = aligned((2 + k, -(-n_flags // 32) * 32), np.int64)
+        rare = np.zeros(n * has_rarities, np.uint32), np.empty(2 * n * has_rarities, np.int64)
         levels = LevelRoom(
-            present, np.empty(m), rank, by_key, np.empty(2 * m, np.int64), np.zeros(m, np.uint8), flag_sums
+            present, np.empty(m), rank, by_key, np.empty(2 * m, np.int64), np.zeros(m, np.uint8), flag_sums, *rare
         )
-    if k > 2 or rules.criterion > GINI:
+    if has_classes:
         by_class, position, labels = np.zeros((3, k + 1), np.int64)
         left, totals, right = aligned((3, LANES * k), float)
         table, listed = aligned(max(TABLE_CELLS, 16 * k), np.int64), np.empty(2 * n + 2, np.int64)
