@@ -8,7 +8,7 @@ cells by their rounding alone, and it is made afresh whenever their scale change
 from sapwood.engine.boost.grid import own_columns_in_kernel
 from sapwood.engine.boost.losses import SQUARED
 from sapwood.engine.boost.state import Data, Desk, Settings, Team
-from sapwood.engine.scan import as_floats, as_integers
+from sapwood.engine.scan import as_integers, weights_of
 from sapwood.kernels.compile import routine
 from sapwood.kernels.simd import load, store
 
@@ -34,7 +34,7 @@ def carry_root(thread: int, n_nodes: int, rate: float, data: Data, team: Team, d
             leaf, step = desk.histograms[slot], desk.by_leaf[slot]
             for at in range(desk.offsets[d], desk.offsets[d] + size, 8):
                 h = load(leaf, at + size, 8)
-                g = load(leaf, at, 8) - as_integers(as_floats(h >> data.count_bits) * step)
+                g = load(leaf, at, 8) - as_integers(weights_of(h, data.count_bits) * step)
                 if slot:
                     g, h = g + load(root, at, 8), h + load(root, at + size, 8)
                 store(root, at, g)
