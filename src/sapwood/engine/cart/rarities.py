@@ -12,7 +12,7 @@ from sapwood.data.codes import Codes
 from sapwood.kernels.compile import Record, i64, inline, u64
 from sapwood.kernels.machine import peek
 
-_LEAST_ROWS, _LEAST_COLUMNS = 1000, 32  # with fewer, making the lists costs more than they save
+_LEAST_ROWS, _LEAST_COLUMNS = 1000, 32  # a smaller table is spared the look for them, and compiling their code
 _ROWS_AN_ENTRY, _ROWS_A_FLAG = 16, 64  # at least, in a column that is listed; one of two values has a quick way too
 
 
